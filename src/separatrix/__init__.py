@@ -1,0 +1,25 @@
+"""Logistic regression and support vector machines: exact, fast, and from a table to a model."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from separatrix.errors import DataError, NotSeparableError, SeparationError
+
+if TYPE_CHECKING:
+    pass
+
+# Names load on first use, so that `separatrix --help` does not wait for Numba or scikit-learn.
+_HOMES: dict[str, str] = {}
+
+__all__ = ["DataError", "NotSeparableError", "SeparationError"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'separatrix' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"separatrix.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""scikit-learn estimators: labels, weights and validation around a solver."""

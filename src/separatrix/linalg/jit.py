@@ -1,0 +1,43 @@
+"""The one way in which this package compiles a function."""
+
+import hashlib
+import sys
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Sums may be reordered and fused, so that loops vectorise. NaN and infinity keep their meaning.
+_FAST_MATH = {"reassoc", "contract", "nsz"}
+
+
+def compiled(function: Function) -> Function:
+    """Compile to serial code that releases the GIL and is cached on disk."""
+    # Numba notices edits only to the defining file. The cache is named after the qualified name,
+    # so this suffix also retires it when a compiled helper in another file changes.
+    function.__qualname__ += "_" + _fingerprint(function.__module__)
+    options: dict[str, Any] = {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
+    try:
+        return numba.njit(cache=True, no_cfunc_wrapper=True, **options)(function)
+    except RuntimeError:  # No directory is writable.
+        return numba.njit(**options)(function)
+
+
+@cache
+def _fingerprint(module_name: str) -> str:
+    """Hash a module's source, and that of the modules whose compiled code it can call."""
+    module = sys.modules[module_name]
+    digest = hashlib.sha256(Path(module.__file__ or "").read_bytes())
+    homes = {
+        getattr(value, "__module__", None) or getattr(value, "__name__", "")
+        for value in vars(module).values()
+        if type(value).__module__.startswith("numba") or isinstance(value, type(sys))
+    }
+    for home in sorted({__name__, *homes} - {module_name}):
+        if home.startswith("separatrix."):
+            digest.update(_fingerprint(home).encode())
+    return digest.hexdigest()[:8]

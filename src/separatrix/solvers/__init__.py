@@ -1,0 +1,1 @@
+"""One file per mathematical problem: arrays in, a small frozen result out."""

@@ -1,0 +1,22 @@
+"""What every solver says about how it ended, and how it reports on the way."""
+
+from collections.abc import Callable
+from enum import Enum, auto
+from typing import TypeAlias
+
+#: Called with the current relative gap, once per outer step.
+Monitor: TypeAlias = Callable[[float], None]
+
+
+class Status(Enum):
+    CONVERGED = auto()
+    #: The iteration limit came first.
+    OUT_OF_STEPS = auto()
+    #: Rounding hides any further progress.
+    STALLED = auto()
+    #: No optimum exists: a hard margin on overlapping classes, or a likelihood under separation.
+    UNBOUNDED = auto()
+
+
+def unmonitored(gap: float) -> None:
+    """The monitor that ignores its reports."""
