@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any
 from separatrix.errors import DataError, NotSeparableError, SeparationError
 
 if TYPE_CHECKING:
-    pass
+    from separatrix.estimators.hyperplane import Hyperplane
 
 # Names load on first use, so that `separatrix --help` does not wait for Numba or scikit-learn.
-_HOMES: dict[str, str] = {}
+_HOMES: dict[str, str] = {
+    "Hyperplane": "estimators.hyperplane",
+}
 
-__all__ = ["DataError", "NotSeparableError", "SeparationError"]
+__all__ = ["DataError", "Hyperplane", "NotSeparableError", "SeparationError"]
 
 
 def __getattr__(name: str) -> Any:
