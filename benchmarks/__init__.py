@@ -1,0 +1,1 @@
+"""Speed against the fastest peer at the same accuracy. Run ``python -m benchmarks --help``."""

@@ -1,0 +1,79 @@
+"""Time Separatrix against the fastest peer at the same accuracy, and record the results."""
+
+import argparse
+import re
+import sys
+import time
+from pathlib import Path
+
+from benchmarks import contest, results, timing
+from benchmarks.data import MissingDataError
+from benchmarks.workloads import discover
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    add = parser.add_argument
+    add("--data", type=Path, metavar="FOLDER", help="real data; without it, only simulated sets")
+    add("--only", default="", metavar="PATTERN", help="a regular expression for 'family: name'")
+    add("--list", action="store_true", help="name the workloads and run nothing")
+    add("--new", action="store_true", help="skip workloads that already have a result")
+    add("--search", action="store_true", help="forget the winning peers and best objectives")
+    add("--references", action="store_true", help="also time slow, well-known peers (LIBSVM)")
+    add("--patience", type=float, default=20, metavar="SECONDS", help="least wait for a peer")
+    add("--results", type=Path, default=results.RESULTS, metavar="FILE")
+    add("--verbose", action="store_true", help="print what became of every peer set-up")
+    return parser.parse_args()
+
+
+def outcome(record: contest.Record) -> str:
+    ours, peer = record["ours"], record["peer"]
+    text = f"{ours['seconds']:.3g} s, error {ours['error']:.0e}, {ours['megabytes'] or 0:.0f} MB; "
+    if peer:
+        tol = "" if peer["tol"] is None else f", tol {peer['tol']:g}"
+        text += f"{peer['setup']}{tol}: {peer['seconds']:.3g} s; {record['ratio']:.2f}x"
+    else:
+        text += "no peer reached the accuracy"
+    return text + " FAILED" * record["failed"]
+
+
+def main() -> int:
+    options = parse()
+    chosen = [each for each in discover() if re.search(options.only, each.key, re.IGNORECASE)]
+    if not chosen:
+        sys.exit(f"No workload matches {options.only!r}. See --list.")
+    failures = 0
+    for workload in chosen:
+        earlier = results.read(options.results).get(workload.key, {})
+        if options.new and earlier:
+            continue
+        print(workload.key, end="\n" if options.list else " ... ", flush=True)
+        if options.list:
+            continue
+        start = time.perf_counter()
+        try:
+            record = contest.hold(
+                workload,
+                timing.load(workload, options.data),
+                {} if options.search else earlier,
+                options.patience,
+                options.references,
+            )
+        except MissingDataError as missing:
+            print(f"skipped: {missing}")
+            continue
+        except Exception as failure:
+            print(f"FAILED: {failure!r}")
+            failures += 1
+            continue
+        results.merge(options.results, workload.key, record)
+        failures += record["failed"]
+        print(f"{outcome(record)} [took {time.perf_counter() - start:.0f} s]", flush=True)
+        for setup, fate in record["tried"].items():
+            if options.verbose or not record["peer"] or fate.startswith("failed"):
+                print(f"    {setup}: {fate}", flush=True)
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

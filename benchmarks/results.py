@@ -1,0 +1,43 @@
+"""The results file: one record for each workload, with the machine that it was measured on."""
+
+import json
+import platform
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import joblib
+
+RESULTS = Path(__file__).parent / "results.json"
+_PACKAGES = (
+    "separatrix numpy scipy numba scikit-learn scikit-learn-intelex glum skglm statsmodels"
+    " pandas polars"
+)
+
+
+def read(path: Path) -> dict[str, dict[str, Any]]:
+    return json.loads(path.read_text(encoding="utf-8")) if path.exists() else {}
+
+
+def merge(path: Path, key: str, record: dict[str, Any]) -> None:
+    records = read(path) | {key: record | {"hardware": _hardware(), "versions": _versions()}}
+    draft = path.with_suffix(".partial")
+    draft.write_text(json.dumps(records, indent=1) + "\n", encoding="utf-8")
+    draft.replace(path)
+
+
+def _hardware() -> str:
+    processor = platform.processor() or platform.machine()
+    with suppress(OSError, IndexError):
+        processor = Path("/proc/cpuinfo").read_text().split("model name")[1].splitlines()[0]
+        processor = processor.partition(":")[2].strip()
+    return f"{joblib.cpu_count()} cores of {processor}, {platform.system()}"
+
+
+def _versions() -> str:
+    found = [f"Python {platform.python_version()}"]
+    for package in _PACKAGES.split():
+        with suppress(metadata.PackageNotFoundError):
+            found.append(f"{package} {metadata.version(package)}")
+    return ", ".join(found)
