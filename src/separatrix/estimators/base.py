@@ -36,7 +36,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
     _saved: ClassVar[tuple[str, ...]] = ("classes_", "n_features_in_", "converged_", "gap_")
 
     class_weight: Any
-    scale: bool
+    #: True, False, or one boolean for each column.
+    scale: Any
     tol: float
     n_jobs: int | None
     n_features_in_: int
@@ -51,7 +52,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def _check_shared_parameters(self) -> None:
         validation.check_number("tol", self.tol, 0)
-        validation.check_choice("scale", self.scale, (False, True))
+        if np.ndim(self.scale) != 1 or np.asarray(self.scale).dtype != bool:
+            validation.check_choice("scale", self.scale, (False, True))
         if self.n_jobs is not None and (self.n_jobs == 0 or not isinstance(self.n_jobs, int)):
             raise ValueError(f"n_jobs must be None or a non-zero integer, not {self.n_jobs!r}.")
 
@@ -82,7 +84,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
         # A fit that fails must not leave old coefficients beside new classes.
         self.__dict__.pop("converged_", None)
         X = self._features(X, fitting=True, check_finite=check_finite)
-        n_rows = X.shape[0]
+        n_rows, n_columns = X.shape
+        if np.ndim(self.scale) and len(self.scale) != n_columns:
+            raise ValueError(
+                f"scale has {len(self.scale)} entries and X has {n_columns} columns. "
+                "Give True, False, or one boolean for each column."
+            )
         classes, codes = validation.encode_labels(y, n_rows)
         if sample_weight is None:
             frequency = np.ones(n_rows)

@@ -1,9 +1,14 @@
 """The products that solvers need from a table of features, whatever holds it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 from separatrix.linalg.arrays import Floats, Ints
+
+#: Turns the (k, m) scores of a run of m rows into (k, m) values, and may overwrite the scores.
+Response: TypeAlias = Callable[[slice, Floats], Floats]
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,9 @@ class Matrix(ABC):
     shape: tuple[int, int]
     #: How many values are stored, which is what a pass costs.
     stored: int
+    #: Roughly how long a pass and a rough `gram` of all rows take on one core, in nanoseconds.
+    pass_cost: float
+    gram_cost: float
 
     @abstractmethod
     def times(self, coef: Floats) -> Floats:
@@ -31,12 +39,32 @@ class Matrix(ABC):
         """Xᵀ·values, for values of shape (n,) or (n, k)."""
 
     @abstractmethod
+    def sweep(self, coef: Floats, respond: Response) -> Floats:
+        """respond(coef·[1 X]ᵀ)·[1 X], reading X once. Both it and coef have shape (k, 1 + p)."""
+
     def gram(self, weight: Floats) -> Floats:
-        """Xᵀ·diag(weight)·X."""
+        """Xᵀ·diag(weight)·X, for weights that are not negative. Rows of no weight cost nothing."""
+        return self.bordered_gram(weight)[1:, 1:].copy()
+
+    @abstractmethod
+    def bordered_gram(self, weight: Floats, *, rough: bool = False) -> Floats:
+        """The `gram` of [1 X]. A `rough` one may be formed in float32."""
+
+    @abstractmethod
+    def squared_lengths(self) -> Floats:
+        """‖xᵢ‖² for each row."""
 
     @abstractmethod
     def take(self, rows: Ints) -> "Matrix":
         """The chosen rows."""
+
+    @abstractmethod
+    def take_columns(self, columns: Ints) -> "Matrix":
+        """The chosen columns, which must be in ascending order."""
+
+    @abstractmethod
+    def by_column(self) -> tuple[Any, Floats]:
+        """A float64 CSC array and a shift for each column, such that X = array − shift."""
 
     @abstractmethod
     def to_dense(self) -> Floats:

@@ -1,0 +1,242 @@
+"""A CSR array as a `Matrix`. Centring it fills in no zeros."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from separatrix.linalg import pool
+from separatrix.linalg.arrays import Floats, Ints
+from separatrix.linalg.blocked import BlockedMatrix
+from separatrix.linalg.jit import compiled
+
+_BLOCK_ENTRIES = 1 << 18
+_GRAM_NANOSECONDS_PER_CALL = 2e7
+
+
+class SparseMatrix(BlockedMatrix):
+    """Each row's column numbers must ascend, as they do in SciPy's canonical format."""
+
+    def __init__(
+        self, values: Any, center: Floats | None = None, scale: Floats | None = None
+    ) -> None:
+        self.shape = n_rows, n_columns = values.shape
+        self.stored = values.nnz
+        self.pass_cost = 6 * n_rows + 1.2 * self.stored
+        self.gram_cost = 10 * n_rows + 0.6 * self.stored**2 / max(1, n_rows)
+        self._shift = self.center = np.zeros(n_columns) if center is None else center
+        self.scale = np.ones(n_columns) if scale is None else scale
+        self._hold(values)
+
+    def _hold(self, values: Any) -> None:
+        self.values = values
+        # Unsigned indices spare compiled code a test for negative ones.
+        starts, columns = (
+            np.ascontiguousarray(index).view(f"u{index.itemsize}")
+            for index in (values.indptr, values.indices)
+        )
+        self._arrays = starts, columns, np.ascontiguousarray(values.data)
+
+    def _absorb_center(self) -> None:
+        # A centre can dwarf the spread only in a column with no zeros, so the first row shows it.
+        values = self.values
+        first = slice(0, values.indptr[min(1, self.shape[0])])
+        columns, center = values.indices[first], self.center[values.indices[first]]
+        far = columns[np.abs(values.data[first] - center) < np.abs(center) / 64]
+        if len(far):
+            far = far[np.bincount(values.indices, minlength=self.shape[1])[far] == self.shape[0]]
+        if len(far):
+            moved = np.zeros(self.shape[1])
+            moved[far] = self.center[far]
+            data = values.data - moved[values.indices]
+            self._hold(sparse.csr_array((data, values.indices, values.indptr), self.shape))
+            self.center = self.center - moved
+        self._shift = self.center
+
+    def _block_rows(self, k: int) -> int:
+        # With many sets of coefficients, each block also pays for transposing them.
+        entries = max(_BLOCK_ENTRIES, 16 * self.shape[1] * (k > 1))
+        return max(16, int(entries / (4 * k + self.stored / max(1, self.shape[0]))))
+
+    def _block(self, start: int, stop: int, k: int) -> Any:
+        starts, columns, data = self._arrays
+        return starts[start : stop + 1], columns, data
+
+    def _add_scores(self, block: Any, coef: Floats, scores: Floats) -> None:
+        if len(coef) == 1:
+            _dot_rows(*block, coef[0], scores[0])
+        else:
+            by_row = np.zeros(scores.shape[::-1])
+            _exchange(*block, coef.T.copy(), by_row, True)
+            scores += by_row.T
+
+    def _add_sums(self, block: Any, values: Floats, sums: Floats) -> None:
+        if len(values) == 1:
+            _sum_rows(*block, values[0], sums[0])
+        else:
+            by_column = np.zeros(sums.shape[::-1])
+            _exchange(*block, by_column, values.T.copy(), False)
+            sums += by_column.T
+
+    def bordered_gram(self, weight: Floats, *, rough: bool = False) -> Floats:
+        weight = np.ascontiguousarray(weight, np.float64)
+        width, unit = 1 + self.shape[1], 1 / self.scale
+        cost = 1 + self.gram_cost * np.count_nonzero(weight) / max(1, self.shape[0])
+        size = 1 + int(self.shape[0] * _GRAM_NANOSECONDS_PER_CALL / cost)
+
+        def share(first: int, last: int) -> Floats:
+            lower = np.zeros((width, width))
+            for start in range(first, last, size):
+                pool.checkpoint()
+                stop = min(last, start + size)
+                _add_outer_products(*self._block(start, stop, 1), weight[start:stop], unit, lower)
+            return lower
+
+        gram = self._total(share, cost, width**2 // 8)
+        _centre_and_mirror(gram, self.center * unit)
+        return gram
+
+    def squared_lengths(self) -> Floats:
+        lengths, unit = np.empty(self.shape[0]), 1 / self.scale
+        _row_lengths(*self._arrays, self.center * unit, unit, lengths)
+        return lengths
+
+    def _deviations(self, weight: Floats, row: int, unit: Floats) -> tuple[Floats, Floats]:
+        starts, columns, data = self._arrays
+        anchor, entries = np.zeros(self.shape[1]), slice(starts[row], starts[row + 1])
+        anchor[columns[entries]] = data[entries]
+
+        def share(start: int, stop: int) -> Floats:
+            sums = np.zeros((self.shape[1], 5))
+            _add_deviations(*self._block(start, stop, 1), weight[start:stop], anchor, unit, sums)
+            return sums
+
+        *sums, present, count = self._total(share, 2 * self.pass_cost, self.shape[1]).T
+        full = count == np.count_nonzero(weight)
+        absent = np.where(full, 0, np.maximum(weight.sum() - present, 0))
+        zero = -anchor * unit
+        weighted = absent * zero
+        return anchor, np.array(sums) + np.array([weighted, weighted * zero, np.abs(weighted)])
+
+    def take(self, rows: Ints) -> "SparseMatrix":
+        return SparseMatrix(self.values[rows], self.center, self.scale)
+
+    def take_columns(self, columns: Ints) -> "SparseMatrix":
+        return SparseMatrix(self.values[:, columns], self.center[columns], self.scale[columns])
+
+    def by_column(self) -> tuple[Any, Floats]:
+        array = self.values.tocsc()
+        array.data = array.data / np.repeat(self.scale, np.diff(array.indptr))
+        return array, self.center / self.scale
+
+    def to_dense(self) -> Floats:
+        return (self.values.toarray() - self.center) / self.scale
+
+
+@compiled
+def _dot_rows(starts: Ints, columns: Ints, data: Floats, coef: Floats, out: Floats) -> None:
+    one = np.uint64(1)
+    for i in range(len(out)):
+        # Two sums by hand are quicker than the gathers that the compiler would choose.
+        entry, stop = np.uint64(starts[i]), np.uint64(starts[i + 1])
+        even = odd = 0.0
+        while entry + one < stop:
+            even += data[entry] * coef[columns[entry]]
+            odd += data[entry + one] * coef[columns[entry + one]]
+            entry += one + one
+        if entry < stop:
+            even += data[entry] * coef[columns[entry]]
+        out[i] += even + odd
+
+
+@compiled
+def _sum_rows(starts: Ints, columns: Ints, data: Floats, factors: Floats, out: Floats) -> None:
+    for i in range(len(factors)):
+        factor = factors[i]
+        if factor != 0:
+            for entry in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+                out[columns[entry]] += factor * data[entry]
+
+
+@compiled
+def _exchange(
+    starts: Ints, columns: Ints, data: Floats, by_column: Floats, by_row: Floats, to_rows: bool
+) -> None:
+    """by_row += X·by_column, or by_column += Xᵀ·by_row."""
+    for i in range(len(by_row)):
+        for entry in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            j, value = columns[entry], data[entry]
+            if to_rows:
+                for k in range(by_row.shape[1]):
+                    by_row[i, k] += value * by_column[j, k]
+            else:
+                for k in range(by_row.shape[1]):
+                    by_column[j, k] += value * by_row[i, k]
+
+
+@compiled
+def _add_outer_products(
+    starts: Ints, columns: Ints, data: Floats, weight: Floats, unit: Floats, lower: Floats
+) -> None:
+    """Add each row's w·[1 x]ᵀ[1 x] to the lower triangle."""
+    one, scaled = np.uint64(1), np.empty(len(unit))
+    for i in range(len(weight)):
+        if weight[i] == 0:
+            continue
+        lower[0, 0] += weight[i]
+        first = np.uint64(starts[i])
+        for a in range(np.uint64(starts[i + 1]) - first):
+            j = columns[first + a]
+            scaled[a] = data[first + a] * unit[j]
+            weighted = weight[i] * scaled[a]
+            lower[j + one, 0] += weighted
+            for b in range(a + one):
+                lower[j + one, columns[first + b] + one] += weighted * scaled[b]
+
+
+@compiled
+def _centre_and_mirror(gram: Floats, center: Floats) -> None:
+    for j in range(len(center)):
+        plain = gram[j + 1, 0]
+        gram[0, j + 1] = gram[j + 1, 0] = plain - center[j] * gram[0, 0]
+        for k in range(j + 1):
+            gram[j + 1, k + 1] -= center[j] * gram[0, k + 1] + center[k] * plain
+            gram[k + 1, j + 1] = gram[j + 1, k + 1]
+
+
+@compiled
+def _row_lengths(
+    starts: Ints, columns: Ints, data: Floats, center: Floats, unit: Floats, out: Floats
+) -> None:
+    empty = 0.0
+    for j in range(len(center)):
+        empty += center[j] ** 2
+    for i in range(len(out)):
+        total = empty
+        for entry in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            value = data[entry] * unit[columns[entry]]
+            total += value * (value - 2 * center[columns[entry]])
+        out[i] = max(total, 0.0)
+
+
+@compiled
+def _add_deviations(
+    starts: Ints,
+    columns: Ints,
+    data: Floats,
+    weight: Floats,
+    anchor: Floats,
+    unit: Floats,
+    sums: Floats,
+) -> None:
+    for i in range(len(weight)):
+        if weight[i] > 0:
+            for entry in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+                j = columns[entry]
+                deviation = (data[entry] - anchor[j]) * unit[j]
+                weighted = weight[i] * deviation
+                sums[j, 0] += weighted
+                sums[j, 1] += weighted * deviation
+                sums[j, 2] += abs(weighted)
+                sums[j, 3] += weight[i]
+                sums[j, 4] += 1
