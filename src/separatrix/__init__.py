@@ -3,17 +3,40 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from separatrix.errors import DataError, NotSeparableError, SeparationError
+from separatrix.errors import (
+    AliasingWarning,
+    DataError,
+    NotSeparableError,
+    SeparationError,
+    SeparationWarning,
+)
 
 if TYPE_CHECKING:
     from separatrix.estimators.hyperplane import Hyperplane
+    from separatrix.estimators.logistic import LogisticRegression
+    from separatrix.estimators.probability import logit, odds, sigmoid
 
 # Names load on first use, so that `separatrix --help` does not wait for Numba or scikit-learn.
 _HOMES: dict[str, str] = {
+    "LogisticRegression": "estimators.logistic",
+    "logit": "estimators.probability",
+    "odds": "estimators.probability",
+    "sigmoid": "estimators.probability",
     "Hyperplane": "estimators.hyperplane",
 }
 
-__all__ = ["DataError", "Hyperplane", "NotSeparableError", "SeparationError"]
+__all__ = [
+    "AliasingWarning",
+    "DataError",
+    "Hyperplane",
+    "LogisticRegression",
+    "NotSeparableError",
+    "SeparationError",
+    "SeparationWarning",
+    "logit",
+    "odds",
+    "sigmoid",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -11,3 +11,11 @@ class NotSeparableError(ValueError):
 
 class SeparationError(ValueError):
     """A hyperplane separates the classes, so the likelihood has no maximum."""
+
+
+class SeparationWarning(UserWarning):
+    """Some rows are predicted perfectly, so some terms have no finite estimate."""
+
+
+class AliasingWarning(UserWarning):
+    """Some columns repeat what earlier columns say, so they get no estimate."""

@@ -35,6 +35,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
     #: The fitted attributes that a model file holds: arrays, CSR arrays, JSON scalars or None.
     _saved: ClassVar[tuple[str, ...]] = ("classes_", "n_features_in_", "converged_", "gap_")
 
+    #: Whether an integer or boolean array is read where it lies, with no copy as floats.
+    _reads_integers: ClassVar[bool] = False
+
     class_weight: Any
     #: True, False, or one boolean for each column.
     scale: Any
@@ -61,7 +64,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """Validate X. Turn off `check_finite` only to call `_reject_non_finite` later."""
         if not fitting:
             self._require_fitted()
-        features = validation.as_features(X)
+        features = validation.as_features(X, keep_integers=self._reads_integers)
         if fitting or hasattr(self, "feature_names_in_") or features is not X:
             validate_data(self, X, reset=fitting, skip_check_array=True)
         elif features.shape[1] != self.n_features_in_:
@@ -77,19 +80,23 @@ class Classifier(ClassifierMixin, BaseEstimator):
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
+    def _training_features(self, X: Any, *, check_finite: bool = True) -> Features:
+        # A fit that fails must not leave old coefficients beside new classes.
+        self.__dict__.pop("converged_", None)
+        X = self._features(X, fitting=True, check_finite=check_finite)
+        if np.ndim(self.scale) and len(self.scale) != X.shape[1]:
+            raise ValueError(
+                f"scale has {len(self.scale)} entries and X has {X.shape[1]} columns. "
+                "Give True, False, or one boolean for each column."
+            )
+        return X
+
     def _training_data(
         self, X: Any, y: Any, sample_weight: Any, *, check_finite: bool = True
     ) -> TrainingData:
         """Validate a fit's input and set ``classes_``. A class of no weight is not a class."""
-        # A fit that fails must not leave old coefficients beside new classes.
-        self.__dict__.pop("converged_", None)
-        X = self._features(X, fitting=True, check_finite=check_finite)
-        n_rows, n_columns = X.shape
-        if np.ndim(self.scale) and len(self.scale) != n_columns:
-            raise ValueError(
-                f"scale has {len(self.scale)} entries and X has {n_columns} columns. "
-                "Give True, False, or one boolean for each column."
-            )
+        X = self._training_features(X, check_finite=check_finite)
+        n_rows = X.shape[0]
         classes, codes = validation.encode_labels(y, n_rows)
         if sample_weight is None:
             frequency = np.ones(n_rows)

@@ -44,10 +44,14 @@ def check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
         raise ValueError(f"{name} must be one of {listed}, not {value!r}.")
 
 
-def as_features(X: Any) -> Features:
+def as_features(X: Any, *, keep_integers: bool = False) -> Features:
     """Return X as a 2-D float array, or as CSR with no repeated entries. X is never changed."""
-    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in (np.float64, np.float32):
-        return X
+    if type(X) is np.ndarray and X.ndim == 2 and X.size:
+        if X.dtype in (np.float64, np.float32):
+            return X
+        # Each type needs its own compiled code, which only a large array repays.
+        if keep_integers and X.size > 1 << 20 and X.dtype.kind in "biu" and X.dtype.isnative:
+            return X.view(np.uint8) if X.dtype.kind == "b" else X
     if nw.dependencies.is_into_dataframe(X):
         _reject_text_columns(X)
     shape: tuple[int, ...] = getattr(X, "shape", ())

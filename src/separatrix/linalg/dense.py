@@ -12,7 +12,7 @@ from separatrix.linalg.jit import compiled
 
 _BLOCK_BYTES = 3 << 18
 _TILE_CELLS = 1 << 16
-# Up to this many scales from zero, subtracting the centre after a product loses nothing that counts.
+# Up to this many scales from zero, a centre can be subtracted after a product with no harm.
 _MILD_CENTER = 64.0
 
 

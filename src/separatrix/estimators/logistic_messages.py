@@ -1,0 +1,101 @@
+"""What a logistic fit says about columns that have no finite estimate."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from separatrix.linalg.arrays import Bools, Floats
+from separatrix.linalg.losses import Likelihood
+from separatrix.linalg.matrix import Matrix
+from separatrix.linalg.rows import Rows
+
+_MOST_NAMED = 10
+_WAY_OUT = "Use firth=True for finite, bias-reduced estimates, or a penalty (a finite C)."
+
+
+def column_labels(names: Sequence[str] | None, count: int) -> list[str]:
+    if names is None:
+        return [f"column {column}" for column in range(count)]
+    return [repr(str(name)) for name in names]
+
+
+def aliasing(labels: list[str], aliased: Bools) -> str:
+    named = _listed([labels[column] for column in np.flatnonzero(aliased)])
+    return (
+        f"Aliased: {named}. An aliased column is constant, or is a linear combination of earlier "
+        "columns, so it has no estimate of its own and its coefficient is set to 0. Remove it to "
+        "get the same fit without this warning."
+    )
+
+
+def complete_separation(labels: list[str], columns: Sequence[int]) -> str:
+    named = _listed([labels[column] for column in columns])
+    cause = f"{named} separates" if len(columns) == 1 else f"together, {named} separate"
+    return (
+        f"Found complete separation: {cause} the classes perfectly, so no finite maximum-likelihood "
+        f"estimate exists. Check for a column that gives the outcome away. {_WAY_OUT}"
+    )
+
+
+def quasi_separation(
+    labels: list[str], classes: list[object], direction: Floats, loss: Likelihood, won: Bools
+) -> str:
+    terms = []
+    for k, column in np.argwhere(direction):
+        name = labels[column - 1] if column else "the intercept"
+        equation = f" for class {classes[k]!r} against {classes[0]!r}" if loss.k > 1 else ""
+        terms.append(f"{name}{equation} ({'+' if direction[k, column] > 0 else '-'}inf)")
+    count = np.count_nonzero(won.any(axis=0))
+    rows = "1 row is" if count == 1 else f"{count:,} rows are"
+    finding = f"{rows} predicted perfectly"
+    if loss.k > 1:
+        partial = f"some class is ruled out for {count:,} of the rows"
+        finding = _separated_classes(classes, loss, won) or partial
+    return (
+        f"Found quasi-complete separation: {finding}, so no finite estimate exists for "
+        f"{_listed(terms)}. The other terms are estimated at their limit, and prediction works. "
+        + _WAY_OUT
+    )
+
+
+def separating_columns(matrix: Matrix, loss: Likelihood, direction: Floats) -> list[int]:
+    """A few of the columns that suffice for a complete separation along `direction`."""
+    contests, has_intercept = loss.contests(), bool(direction[:, 0].any())
+    scores = Rows(matrix, loss).scores(direction)
+
+    def separates(scores: Floats) -> bool:
+        if loss.k > 1 or not has_intercept:
+            return bool((loss.leads(scores)[contests] > 0).all())
+        events, others = (scores[contests & (loss.target == side)] for side in (1, 0))
+        return bool(events.min() > others.max())
+
+    moments = matrix.moments(loss.weight)
+    size = moments.spread if has_intercept else np.hypot(moments.mean, moments.spread)
+    influence = np.abs(direction[:, 1:]).max(axis=0) * size
+    kept = [int(column) for column in np.argsort(influence) if influence[column] > 0]
+    for column in kept[-1:] + kept[: 200 if matrix.stored < 1e7 else 0]:
+        values = matrix.take_columns(np.array([column])).to_dense().T
+        part = direction[:, 1 + column, None] * values
+        if loss.k == 1 and has_intercept and (separates(part) or separates(-part)):
+            return [column]
+        if len(kept) > 1 and column != kept[-1] and separates(scores - part):
+            scores = scores - part
+            kept.remove(column)
+    return kept[::-1]
+
+
+def _separated_classes(classes: list[object], loss: Likelihood, won: Bools) -> str:
+    open_contests = loss.contests() & ~won
+    overlap = np.array([open_contests[:, loss.target == k].any(axis=1) for k in range(loss.k)])
+    apart = np.flatnonzero(~(overlap | overlap.T).any(axis=0))
+    return "; ".join(
+        f"class {classes[k]!r} is separated from classes "
+        + _listed([repr(other) for index, other in enumerate(classes) if index != k])
+        for k in apart[:_MOST_NAMED]
+    )
+
+
+def _listed(items: list[str]) -> str:
+    if len(items) > _MOST_NAMED:
+        items = [*items[:_MOST_NAMED], f"{len(items) - _MOST_NAMED:,} more"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))

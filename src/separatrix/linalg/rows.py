@@ -1,0 +1,155 @@
+"""Features with their loss: the few sums over rows from which Newton-type solvers work.
+
+Coefficients have shape (k, 1 + p), with the intercept first. What comes back is the size of the
+coefficients or of their Hessian; anything the size of the rows stays here.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from separatrix.linalg import pool
+from separatrix.linalg.arrays import Bools, Floats, Ints
+from separatrix.linalg.jit import compiled
+from separatrix.linalg.losses import Loss
+from separatrix.linalg.matrix import Matrix
+from separatrix.linalg.quadratic import ColumnQuadratic, Columns, GramQuadratic, Quadratic
+
+AnyLoss = TypeVar("AnyLoss", bound=Loss, covariant=True)
+
+_CALL_COST = 40_000  # Nanoseconds of Python around a pass or a Gram matrix.
+_GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """The loss and its derivatives at some coefficients."""
+
+    coef: Floats
+    loss: float
+    gradient: Floats
+    #: What `Rows` needs to form the Hessian at this point. Solvers only hand it back.
+    curvature: Floats
+
+
+class Rows(Generic[AnyLoss]):
+    def __init__(self, matrix: Matrix, loss: AnyLoss) -> None:
+        self.matrix, self.loss = matrix, loss
+        self.count = matrix.shape[0]
+        #: The shape of the coefficients.
+        self.shape = loss.k, 1 + matrix.shape[1]
+        #: Roughly how long `expand` takes on one core, in nanoseconds.
+        self.pass_cost = _CALL_COST + matrix.pass_cost * (loss.k + 3) / 4 + 3 * loss.k * self.count
+
+    def expand(self, coef: Floats) -> Expansion:
+        """Scores, loss, gradient and curvature, in one pass."""
+        loss, offset, parts = self.loss, self.loss.offset, []
+        curvature = np.empty((loss.k, self.count))
+
+        def respond(rows: slice, scores: Floats) -> Floats:
+            if offset is not None:
+                scores += offset[:, rows]
+            parts.append(loss.differentiate(rows, scores, curvature))
+            return scores
+
+        gradient = self.matrix.sweep(coef, respond)
+        # Sorted, so that the sum does not depend on which thread finished first.
+        return Expansion(coef, sum(sorted(parts)), gradient, curvature)
+
+    def scores(self, coef: Floats) -> Floats:
+        """coef·[1 X]ᵀ, with no offset."""
+        return self.matrix.times(coef[:, 1:].T).T + coef[:, :1]
+
+    def take(self, rows: Ints) -> "Rows[AnyLoss]":
+        return Rows(self.matrix.take(rows), self.loss.take(rows))
+
+    def sample(self, count: int) -> "Rows[AnyLoss]":
+        """One row from each of `count` equal stretches, weighted to stand for its stretch."""
+        stretch = self.count / count
+        places = (np.arange(count) + np.random.default_rng(0).random(count)) * stretch
+        some = self.take(np.minimum(places.astype(np.intp), self.count - 1))
+        return Rows(some.matrix, replace(some.loss, weight=some.loss.weight * stretch))
+
+    def hessian(self, at: Expansion, sample: float = math.inf, *, rough: bool = False) -> Floats:
+        """The Hessian, class by class, from about `sample` rows that are chosen by influence."""
+        k, width = self.shape
+        if k == 1:
+            return self._gram(self.loss.own_curvature(at.curvature, 0), sample, rough)
+        hessian = np.zeros((k, width, k, width))
+        # Pairs of classes that are never confused get few rows, and the others many.
+        overlap = (at.curvature * self.loss.weight) @ at.curvature.T
+        shares = (overlap + 1e-300) / (np.triu(overlap, 1).sum() + 1e-300)
+        for a, b, weight in self.loss.couplings(at.curvature):
+            gram = self._gram(weight, sample * k * (shares[a, b] + 1 / k**2), rough)
+            hessian[a, :, a] += gram
+            hessian[b, :, b] += gram
+            hessian[a, :, b] -= gram
+            hessian[b, :, a] -= gram
+        return hessian.reshape(k * width, k * width)
+
+    def class_hessian(self, at: Expansion, k: int, sample: float, *, rough: bool) -> Floats:
+        """The Hessian's diagonal block for one class."""
+        return self._gram(self.loss.own_curvature(at.curvature, k), sample, rough)
+
+    def hessian_cost(self, sample: float, *, coupled: bool) -> float:
+        """Roughly how long `hessian` takes, or else every `class_hessian`, in nanoseconds."""
+        k = self.loss.k
+        grams = max(1, k * (k - 1) // 2) if coupled else k
+        rows = min(sample * k, grams * self.count)
+        return grams * (_CALL_COST + 4 * self.count) + self.matrix.gram_cost * rows / self.count
+
+    def curvature_along(self, at: Expansion, direction: Floats) -> float:
+        """dᵀHd as a sum of squares, which stays accurate where H is nearly singular."""
+        scores = self.scores(direction)
+        return sum(
+            float(weight @ (scores[a] if b is None else scores[a] - scores[b]) ** 2)
+            for a, b, weight in self.loss.couplings(at.curvature)
+        )
+
+    def quadratic(self, at: Expansion, chosen: Bools, sample: float) -> Quadratic:
+        """The Hessian among the chosen coefficients, in the form that is cheaper to sweep."""
+        columns, size = np.flatnonzero(chosen[:, 1:].any(axis=0)), np.count_nonzero(chosen)
+        is_sparse = 4 * self.matrix.stored < self.count * self.matrix.shape[1]
+        block = self.loss.k * len(columns)
+        if size > 500 and is_sparse and (size > 1500 or size**2 > self.matrix.stored):
+            return ColumnQuadratic(self._columns, self.loss, at.curvature, chosen)
+        every = len(columns) == self.matrix.shape[1]
+        some = self if every else Rows(self.matrix.take_columns(columns), self.loss)
+        kept = chosen[:, np.append(0, 1 + columns)]
+        if block > (2000 if self.loss.k > 1 else 5000):
+            return ColumnQuadratic(some._columns, self.loss, at.curvature, kept)
+        index = np.flatnonzero(kept)
+        return GramQuadratic(some.hessian(at, sample).take(index, axis=0).take(index, axis=1))
+
+    def _gram(self, weight: Floats, sample: float, rough: bool) -> Floats:
+        if sample < self.count:
+            weight = weight.copy()
+            _thin(weight, self._reach, sample)
+        pool.checkpoint()
+        return self.matrix.bordered_gram(weight, rough=rough)
+
+    @cached_property
+    def _reach(self) -> Floats:
+        """A stand-in for leverage. On standardised columns, rows of a rare category are long."""
+        return 1 + self.matrix.squared_lengths()
+
+    @cached_property
+    def _columns(self) -> Columns:
+        return Columns(*self.matrix.by_column())
+
+
+@compiled
+def _thin(weight: Floats, reach: Floats, sample: float) -> None:
+    """Keep rows with a chance in proportion to weight·reach, and weight them up to match."""
+    total = 0.0
+    for i in range(len(weight)):
+        total += weight[i] * reach[i]
+    rate = sample / total if total > 1e-290 else 0.0
+    for i in range(len(weight)):
+        chance = min(1.0, rate * weight[i] * reach[i])
+        # Multiples of the golden ratio are spread more evenly than random numbers are.
+        draw = (i + 1) * _GOLDEN_RATIO
+        weight[i] = weight[i] / chance if draw - np.floor(draw) < chance else 0.0

@@ -1,0 +1,194 @@
+"""Logistic regression, from the data's own units to the solver that suits the penalty.
+
+    minimise  −log-likelihood + l1·‖β·unit‖₁ + l2·‖β·unit‖²/2,    the intercept being free
+
+Solvers see centred columns of about unit size, with the penalty restated to match. That changes
+nothing in the answer, and is what makes offsets such as Unix times and any mix of units harmless.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from separatrix.linalg.arrays import Bools, Floats
+from separatrix.linalg.losses import Binomial, Likelihood
+from separatrix.linalg.matrix import Matrix, Moments
+from separatrix.linalg.rows import Expansion, Rows
+from separatrix.solvers import aliasing, newton, proximal_newton
+from separatrix.solvers.firth import FirthRows
+from separatrix.solvers.metrics import Metric
+from separatrix.solvers.separation import Separation, maximise_likelihood
+from separatrix.solvers.smooth import Problem, Solution, Stopping
+from separatrix.solvers.status import Status
+
+
+@dataclass(frozen=True)
+class Penalty:
+    l1: float
+    l2: float
+    #: For each column, the change in it whose coefficient is penalised.
+    unit: Floats
+    firth: bool = False
+
+
+@dataclass(frozen=True)
+class LogisticFit:
+    """`solution.coef` and `separation.direction` are in the data's units, intercept first."""
+
+    solution: Solution
+    aliased: Bools
+    separation: Separation | None = None
+
+
+def fit_logistic(
+    matrix: Matrix,
+    loss: Likelihood,
+    moments: Moments,
+    penalty: Penalty,
+    stopping: Stopping,
+    *,
+    intercept: bool,
+    warm: Floats | None = None,
+) -> LogisticFit:
+    """Fit, given the columns' `moments` under the loss's weights."""
+    problem, units = _standardise(matrix, loss, moments, penalty, intercept)
+    aliased, separation = np.zeros(matrix.shape[1], bool), None
+    penalised = penalty.l1 > 0 or penalty.l2 > 0
+    small = matrix.stored <= (500_000 if matrix.shape[0] <= 1000 else 20_000)
+    stopping = replace(stopping, precise=small or not penalised)
+    if not penalised:
+        problem = _identified(problem)
+        aliased = ~problem.free[-1, 1:]
+    warm = None if warm is None else units.to_working(warm)
+
+    if not problem.free.any():
+        solution = Solution(np.zeros(problem.free.shape), 0.0, Status.CONVERGED, 1)
+    elif penalty.l1 > 0:
+        solution = proximal_newton.minimise(problem, _start(problem, warm)[0], stopping)
+    elif penalised:
+        start, metric = _start(problem, warm)
+        solution = newton.minimise(problem, start, stopping, metric)
+    elif penalty.firth:
+        firth = replace(problem, rows=FirthRows(problem.rows, problem.free))
+        solution = newton.minimise(firth, firth.rows.expand(_null_model(problem)[0]), stopping)
+    else:
+        start, metric = _start(problem, warm)
+        solution, separation = maximise_likelihood(problem, start, stopping, metric)
+
+    coef = units.to_original(solution.coef)
+    if loss.k > 1:  # Only differences between classes matter, unless a lasso chooses among them.
+        shiftable = slice(0, 1 if penalty.l1 > 0 else None)
+        coef[:, shiftable] -= coef[:, shiftable].mean(axis=0)
+    if separation is not None:
+        direction = units.to_original(separation.direction, tidy=True)
+        separation = replace(separation, direction=direction)
+    return LogisticFit(replace(solution, coef=coef, metric=None), aliased, separation)
+
+
+@dataclass(frozen=True)
+class _Units:
+    center: Floats
+    scale: Floats
+    #: The columns that can explain anything.
+    varying: Bools
+
+    def to_working(self, coef: Floats) -> Floats:
+        slopes = coef[:, 1:]
+        return np.column_stack([coef[:, 0] + slopes @ self.center, slopes * self.scale])
+
+    def to_original(self, coef: Floats, *, tidy: bool = False) -> Floats:
+        """With `tidy`, an intercept that is only rounding error becomes exactly zero."""
+        result = np.empty(coef.shape)
+        result[:, 1:] = slopes = np.where(self.varying, coef[:, 1:] / self.scale, 0.0)
+        result[:, 0] = coef[:, 0] - slopes @ self.center
+        if tidy:
+            rounding = 1e-9 * np.abs(coef).max() + 1e-14 * np.abs(slopes) @ np.abs(self.center)
+            result[np.abs(result[:, 0]) < rounding, 0] = 0
+        return result
+
+
+def _standardise(
+    matrix: Matrix, loss: Likelihood, moments: Moments, penalty: Penalty, intercept: bool
+) -> tuple[Problem, _Units]:
+    width, total = 1 + matrix.shape[1], loss.weight.sum()
+    center = moments.mean if intercept else np.zeros(width - 1)
+    size = moments.spread if intercept else np.hypot(moments.mean, moments.spread)
+    varying = size > 0
+    # A column that the ridge holds near zero is measured against the ridge instead.
+    scale = np.hypot(size, penalty.unit * np.sqrt(penalty.l2 / total))
+    scale = np.where(varying, np.maximum(scale, 1e-300), np.maximum(np.abs(center), 1))
+    ridge, lasso, mean_square = np.zeros(width), np.zeros(width), np.ones(width)
+    with np.errstate(over="ignore"):
+        ridge[1:] = (np.sqrt(penalty.l2) * penalty.unit / scale) ** 2
+        lasso[1:] = np.minimum(penalty.l1 * penalty.unit / scale, 1e150)
+    mean_square[1:] = (size / scale) ** 2
+    free = np.empty((loss.k, width), bool)
+    free[:, 0], free[:, 1:] = intercept, varying
+    rows = Rows(matrix.standardised(center, scale), loss)
+    return Problem(rows, free, ridge, lasso, mean_square), _Units(center, scale, varying)
+
+
+def _identified(problem: Problem) -> Problem:
+    """Fix at zero each aliased column and, with many classes, the first class."""
+    rows = problem.rows
+    # Aliasing is a matter of the columns alone, so two classes stand in for any number.
+    plain = Rows(rows.matrix, Binomial(np.zeros(rows.count), rows.loss.weight))
+    free = aliasing.independent(plain, problem.free[:1])[0].repeat(rows.loss.k, axis=0)
+    free[: rows.loss.k > 1] = False
+    return replace(problem, free=free)
+
+
+def _null_model(problem: Problem) -> tuple[Floats, float]:
+    """The best coefficients with no slopes, and their loss. With offsets, both are guesses."""
+    loss, coef = problem.rows.loss, np.zeros(problem.free.shape)
+    totals = loss.class_totals()
+    log_shares = np.log(totals) - np.log(totals.sum())
+    if not problem.free[-1, 0]:
+        return coef, float(totals.sum() * np.log(len(totals)))
+    coef[:, 0] = log_shares[1] - log_shares[0] if loss.k == 1 else log_shares
+    if loss.offset is not None:
+        coef[:, 0] -= loss.offset @ loss.weight / totals.sum()
+    return _admissible(problem, coef), -float(totals @ log_shares)
+
+
+def _admissible(problem: Problem, coef: Floats) -> Floats:
+    """Much the same model, with zeros where the problem fixes them."""
+    if len(coef) > 1 and not problem.lasso.any():
+        coef = coef - (coef.mean(axis=0) if problem.free[0].any() else coef[0])
+    return np.where(problem.free, coef, 0.0)
+
+
+def _start(problem: Problem, warm: Floats | None) -> tuple[Expansion, Metric | None]:
+    """An earlier fit, a fit to a sample of the rows, or the null model, whichever serves."""
+    null, null_loss = _null_model(problem)
+    metric = None
+    if warm is None and (pilot := _pilot_fit(problem, null, null_loss)):
+        warm, metric = pilot.coef, pilot.metric
+    if warm is not None:
+        at = problem.rows.expand(_admissible(problem, warm))
+        if problem.rows.loss.offset is not None:
+            null_loss = problem.rows.expand(null).loss
+        if problem.objective(at) < null_loss:
+            return at, metric if metric and metric.is_hessian else None
+    return problem.rows.expand(null), None
+
+
+def _pilot_fit(problem: Problem, null: Floats, null_loss: float) -> Solution | None:
+    """On tall data, most of the way to the optimum can be made on a few of the rows."""
+    rows = problem.rows
+    if rows.pass_cost < 500_000:
+        return None
+    # The null loss per unit of weight is small when a class is rare, and then more rows are needed.
+    information = null_loss / rows.loss.weight.sum()
+    count = max(rows.count / 16, 30 * problem.free.size / information)
+    if count > rows.count / 5:
+        return None
+    sample = rows.sample(int(count))
+    if not sample.loss.class_totals().all():
+        return None
+    # The extra ridge stops a column that is rare in the sample from running away.
+    ridge = problem.ridge + sample.loss.weight.mean() * (np.arange(len(problem.ridge)) > 0)
+    pilot = replace(problem, rows=sample, ridge=ridge)
+    stopping = Stopping(0.02 * problem.free.size / count, 30)
+    solver = proximal_newton if problem.lasso.any() else newton
+    return solver.minimise(pilot, sample.expand(null), stopping)

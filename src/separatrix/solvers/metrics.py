@@ -1,0 +1,202 @@
+"""Stand-ins for the inverse Hessian, and the choice among them.
+
+A Hessian can cost many passes over the rows, so it is bought only when slow progress has already
+cost about as much, and from no more rows than make it a good preconditioner.
+"""
+
+import math
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from separatrix.linalg import cholesky, pool
+from separatrix.linalg.arrays import Floats
+from separatrix.linalg.jit import compiled
+from separatrix.linalg.rows import Expansion
+from separatrix.solvers.smooth import Problem
+
+_MOST_CELLS = 4000**2
+# A pivot this small, relative to its diagonal entry, is within reach of float32 rounding.
+_FLOAT32_PIVOT = 4e-6
+_MEMORY = 12
+import os  # noqa
+
+ALPHA = float(os.environ.get("ALPHA", 0.1))
+
+
+class Metric(ABC):
+    #: Whether gᵀ·solve(g)/2 estimates the distance to the optimal objective.
+    is_hessian = False
+
+    @abstractmethod
+    def solve(self, gradient: Floats) -> Floats: ...
+
+
+class Diagonal(Metric):
+    """Costs no pass: each column's curvature is guessed from its size and from the loss."""
+
+    def __init__(self, problem: Problem, loss: float) -> None:
+        k, width = problem.rows.shape
+        # On wide data most directions have the ridge's curvature alone, and that must not be hidden.
+        share = 1.0 if problem.rows.count > 10 * width else ALPHA
+        curvature = share * loss / (3 * k) * problem.mean_square + problem.ridge
+        self._inverse = problem.free / (curvature + 1e-150)
+
+    def solve(self, gradient: Floats) -> Floats:
+        return gradient * self._inverse
+
+
+class Factorised(Metric):
+    is_hessian = True
+
+    def __init__(self, factor: Floats, problem: Problem) -> None:
+        self._factor, self._free = factor, problem.free
+
+    def solve(self, gradient: Floats) -> Floats:
+        step = np.zeros(gradient.shape)
+        step[self._free] = cholesky.solve(self._factor, gradient[self._free])
+        return step
+
+
+class ClassByClass(Metric):
+    """The Hessian's diagonal blocks, for when the whole is too large."""
+
+    def __init__(self, factors: list[Floats], problem: Problem) -> None:
+        self._factors, self._free = factors, problem.free[0]
+
+    def solve(self, gradient: Floats) -> Floats:
+        step = np.zeros(gradient.shape)
+        for k, factor in enumerate(self._factors):
+            step[k, self._free] = cholesky.solve(factor, gradient[k, self._free])
+        return step - step.mean(axis=0)
+
+
+class HessianSource:
+    """Forms Hessians for one problem, and knows what the next one will cost."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem, rows = problem, problem.rows
+        k, width = rows.shape
+        self._penalised = bool(problem.ridge.any())
+        self.coupled = (
+            k == 1 or not problem.free[0].any() or (k * width) ** 3 < 3000 * rows.pass_cost
+        )
+        self.coupled |= k * width <= 200
+        affordable = 2 * rows.count * rows.pass_cost / (k * rows.matrix.gram_cost)
+        self.sample = min(max(affordable, 8 * width), 300 * width)
+        self._rough = True
+        if rows.hessian_cost(math.inf, coupled=self.coupled) < 3 * rows.pass_cost + 50_000 * k**2:
+            self.sample, self._rough = math.inf, rows.pass_cost > 200_000
+
+    @property
+    def cost(self) -> float:
+        """In passes over the rows."""
+        rows = self._problem.rows
+        k, width = rows.shape
+        count, size = (1, k * width) if self.coupled else (k, width)
+        if self._penalised and count * size**2 > _MOST_CELLS:
+            return math.inf
+        factoring = count * (size**3 / 80 + 5 * size**2)
+        return (rows.hessian_cost(self.sample, coupled=self.coupled) + factoring) / rows.pass_cost
+
+    def sharpen(self) -> None:
+        """Use more rows from now on, because the last Hessian did not serve."""
+        self.sample *= 2
+
+    def metric(self, at: Expansion) -> Metric:
+        problem, rows = self._problem, self._problem.rows
+        k, width = rows.shape
+        if not self.coupled:
+
+            def factor_class(index: int) -> Floats | None:
+                block = rows.class_hessian(at, index, self.sample, rough=self._rough)
+                return self._factor(block, problem.ridge, problem.free[0])
+
+            factors = [factor for factor in pool.run(factor_class, range(k)) if factor is not None]
+            if len(factors) == k:
+                return ClassByClass(factors, problem)
+        else:
+            hessian = rows.hessian(at, self.sample, rough=self._rough)
+            if k > 1 and problem.free[0].any():
+                # Adding the same to every class changes nothing. No step should go that way.
+                blocks, column = hessian.reshape(k, width, k, width), np.arange(width)
+                typical = hessian.diagonal().reshape(k, width).min(axis=0) / k
+                blocks[:, column, :, column] += typical[:, None, None]
+            ridge = problem.ridge if k == 1 else np.tile(problem.ridge, k)
+            factor = self._factor(hessian, ridge, problem.free.ravel())
+            if factor is not None:
+                return Factorised(factor, problem)
+        self._rough = False
+        return self.metric(at)
+
+    def _factor(self, hessian: Floats, ridge: Floats, free: np.ndarray) -> Floats | None:
+        """None if the Hessian was formed in float32 and is too near singular for that."""
+        if not free.all():
+            hessian, ridge = hessian[np.ix_(free, free)], ridge[free]
+        if not self._rough:
+            return cholesky.factorise_damped(hessian, ridge)
+        factor = cholesky.factorise(hessian, ridge)
+        if factor is None or (factor.diagonal() ** 2 < _FLOAT32_PIVOT * hessian.diagonal()).any():
+            return None
+        return factor
+
+
+class Secants:
+    """L-BFGS: corrects a metric by how the gradient really changed over the last few steps."""
+
+    def __init__(self, size: int) -> None:
+        self._steps, self._changes = np.empty((2, _MEMORY, size))
+        self._curvatures = np.empty(_MEMORY)
+        self._count, self._stretch = 0, 1.0
+
+    def clear(self) -> None:
+        self._count, self._stretch = 0, 1.0
+
+    def add(self, step: Floats, change: Floats, metric: Metric) -> None:
+        curvature = float(np.vdot(step, change))
+        expected = float(np.vdot(change, metric.solve(change)))
+        if curvature > 1e-300 and expected > 1e-300:
+            slot = self._count % _MEMORY
+            self._steps[slot], self._changes[slot] = step.ravel(), change.ravel()
+            self._curvatures[slot] = curvature
+            self._count += 1
+            self._stretch = curvature / expected
+            if metric.is_hessian:
+                self._stretch = max(self._stretch, 1.0)
+
+    def solve(self, gradient: Floats, metric: Metric) -> Floats:
+        if not self._count:
+            return metric.solve(gradient)
+        history = self._steps, self._changes, self._curvatures, self._count, np.empty(_MEMORY)
+        rest = gradient.copy()
+        _two_loop(*history, rest.reshape(-1), True)
+        step = self._stretch * metric.solve(rest)
+        _two_loop(*history, step.reshape(-1), False)
+        return step
+
+
+@compiled
+def _two_loop(
+    steps: Floats,
+    changes: Floats,
+    curvatures: Floats,
+    count: int,
+    shares: Floats,
+    vector: Floats,
+    backwards: bool,
+) -> None:
+    """One of the two loops of the L-BFGS recursion. The backward one fills `shares`."""
+    held = min(count, len(curvatures))
+    measured, added = (steps, changes) if backwards else (changes, steps)
+    for turn in range(held):
+        slot = (count - 1 - turn if backwards else count - held + turn) % len(curvatures)
+        product = 0.0
+        for j in range(len(vector)):
+            product += measured[slot, j] * vector[j]
+        amount = -product / curvatures[slot]
+        if backwards:
+            shares[slot] = -amount
+        else:
+            amount += shares[slot]
+        for j in range(len(vector)):
+            vector[j] += amount * added[slot, j]

@@ -1,0 +1,163 @@
+"""Minimise a smooth loss with a ridge penalty: L-BFGS, preconditioned by an occasional Hessian.
+
+Each step reads the rows once. Where a Hessian is cheap it is formed at every step, which is
+Newton's method; where it is dear, only when progress slows; where it is too large, never.
+
+The gap is the Newton decrement gᵀH⁻¹g/2 over the objective, which no change of units alters.
+Without a recent Hessian it is the bound that the ridge gives, Σ g²/(2·ridge).
+"""
+
+import math
+import os
+from dataclasses import dataclass
+
+import numpy as np
+
+from separatrix.linalg.arrays import Floats
+from separatrix.linalg.rows import Expansion
+from separatrix.solvers.metrics import Diagonal, HessianSource, Metric, Secants
+from separatrix.solvers.smooth import Problem, Progress, Solution, Stopping
+from separatrix.solvers.status import Status
+
+DEBUG = os.environ.get("DEBUG")
+
+# A Hessian is recent until the objective has fallen by this share.
+_RECENT = 0.02
+
+
+@dataclass(frozen=True)
+class _Point:
+    at: Expansion
+    objective: float
+    gradient: Floats
+
+
+def _point(problem: Problem, at: Expansion) -> _Point:
+    return _Point(at, problem.objective(at), problem.smooth_gradient(at))
+
+
+def minimise(
+    problem: Problem, start: Expansion, stopping: Stopping, metric: Metric | None = None
+) -> Solution:
+    """Solve a problem that has no lasso. `metric` may be a Hessian from near `start`."""
+    point, progress = _point(problem, start), Progress()
+    guide = _Guide(problem, point, metric, stopping.target)
+    for steps in range(1, stopping.max_steps + 1):
+        direction, gap = guide.advise(point)
+        stopping.monitor(gap)
+        progress.record(point.objective, gap)
+        if point.objective < stopping.floor:
+            return Solution(point.at.coef, gap, Status.UNBOUNDED, steps)
+        if gap <= stopping.target:
+            # The last step is too small to need checking.
+            coef = point.at.coef + direction if gap < 1e-7 else point.at.coef
+            return Solution(coef, gap, Status.CONVERGED, steps, guide.metric)
+        patience = 2 if gap <= stopping.tol and guide.metric.is_hessian else 20
+        following = None if progress.idle_steps > patience else _search(problem, point, direction)
+        if following is None:
+            return Solution(point.at.coef, gap, stopping.verdict(gap, Status.STALLED), steps)
+        guide.learn(point, following)
+        point = following
+    _, gap = guide.advise(point)
+    return Solution(point.at.coef, gap, stopping.verdict(gap, Status.OUT_OF_STEPS), steps)
+
+
+def _search(problem: Problem, point: _Point, direction: Floats) -> _Point | None:
+    """Backtrack from the whole step until the objective falls."""
+    slope, length = float(np.vdot(point.gradient, direction)), 1.0
+    for _ in range(100):
+        trial = _point(problem, problem.rows.expand(point.at.coef + length * direction))
+        rise = trial.objective - point.objective
+        if DEBUG:
+            print(
+                f"   pass len={length:.2g} f={trial.objective:.10g} slope ratio {np.vdot(trial.gradient, direction) / slope:.2f}"
+            )
+        if rise <= 1e-4 * length * slope:
+            return trial
+        # Near the optimum the objective's change is lost in rounding, but the slope's is not.
+        if rise <= 1e-10 * point.objective:
+            if np.vdot(trial.gradient, direction) <= -0.8 * slope:
+                return trial
+            length /= 2
+        else:
+            parabola = -length * slope / (2 * (rise - length * slope))
+            length *= min(max(parabola, 0.02), 0.5) if math.isfinite(rise) else 1e-3
+        if -length * slope < 1e-30 * point.objective:
+            break
+    return None
+
+
+class _Guide:
+    """Gives directions and gaps, and decides when a new Hessian is worth its cost."""
+
+    def __init__(
+        self, problem: Problem, point: _Point, metric: Metric | None, target: float
+    ) -> None:
+        self._problem, self._target = problem, target
+        self._source, self._secants = HessianSource(problem), Secants(point.gradient.size)
+        self._guessing = metric is None or isinstance(metric, Diagonal)
+        self.metric: Metric = metric or Diagonal(problem, point.at.loss)
+        self._objective_at_metric = point.objective
+        #: The decrement at each step since the metric was formed.
+        self._decrements: list[float] = []
+
+    def advise(self, point: _Point) -> tuple[Floats, float]:
+        cost = self._source.cost
+        if cost < 1.6 or (self._guessing and cost < 4):
+            self._refresh(point)
+            return self._direction(point)
+        direction, gap = self._direction(point)
+        if gap > self._target and self._hessian_pays(gap, cost):
+            if not self._guessing and self._is_recent(point):
+                self._source.sharpen()
+            self._refresh(point)
+            return self._direction(point)
+        return direction, gap
+
+    def learn(self, point: _Point, following: _Point) -> None:
+        if self._guessing:
+            self.metric = Diagonal(self._problem, following.at.loss)
+        step, change = following.at.coef - point.at.coef, following.gradient - point.gradient
+        self._secants.add(step, change, self.metric)
+
+    def _refresh(self, point: _Point) -> None:
+        if DEBUG:
+            print(
+                f"hessian cost={self._source.cost:.1f} sample={self._source.sample:.0f} rough={self._source._rough}"
+            )
+        self.metric, self._guessing = self._source.metric(point.at), False
+        self._objective_at_metric, self._decrements = point.objective, []
+        self._secants.clear()
+
+    def _is_recent(self, point: _Point) -> bool:
+        return self._objective_at_metric <= (1 + _RECENT) * point.objective
+
+    def _direction(self, point: _Point) -> tuple[Floats, float]:
+        direction = -self._secants.solve(point.gradient, self.metric)
+        size = 2 * point.objective + 1e-300
+        decrement = abs(float(np.vdot(point.gradient, direction))) / size
+        self._decrements.append(decrement + 1e-300)
+        if DEBUG:
+            print(f"dec {decrement:.1e}", end="")
+        if self.metric.is_hessian and self._is_recent(point):
+            return direction, decrement
+        curvature = self._problem.ridge + 1e-150
+        curvature[0] += point.at.loss / 100
+        bound = float(np.vdot(point.gradient / curvature, point.gradient)) / size
+        if self._source.cost == math.inf:
+            # A ridge far below rounding error bounds nothing, and no Hessian can take its place.
+            bound = min(bound, 1e8 * decrement)
+        return direction, min(max(bound, decrement), 1.0)
+
+    def _hessian_pays(self, gap: float, cost: float) -> bool:
+        """Whether a new Hessian should save more passes than it costs."""
+        history = self._decrements
+        age, latest = len(history) - 1, history[-1]
+        if cost == math.inf or not age:
+            return False
+        if latest <= self._target and gap == 1:
+            return True
+        span = min(age, 1 + int(cost / 2))
+        pace = max(math.log(history[-1 - span] / latest) / span, 1e-3)
+        remaining = math.log((gap if latest <= self._target else latest) / self._target) / pace
+        return age >= int(cost / 2) and remaining > cost + 3

@@ -1,0 +1,187 @@
+"""Maximum likelihood, with an exact account of when the maximum does not exist.
+
+Write each contest between a row's class and a rival as a vector z, so that z·coef is the lead. A
+direction d *separates* if every z·d ≥ 0 and some z·d > 0: the likelihood then rises along d for
+ever. By Stiemke's lemma, no such d exists if and only if Σ λz = 0 for some weights λ > 0.
+
+A Newton step δ supplies such weights. With u the rival's probability, λ = w·u·(1 + δ's change in
+the rival's score − its mean change) sums the z to zero exactly, and is positive if δ moves no score
+by much. So a converged fit proves its own existence for the price of one pass.
+
+Contests that spoil this proof are set aside until the rest pass it. A separating direction must
+then be a null vector of the rest, which leaves a small linear program over those set aside.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from separatrix.linalg import cholesky
+from separatrix.linalg.arrays import Bools, Floats
+from separatrix.linalg.losses import Likelihood
+from separatrix.linalg.rows import Expansion, Rows
+from separatrix.solvers import aliasing, newton
+from separatrix.solvers.metrics import Factorised, Metric
+from separatrix.solvers.smooth import Problem, Solution, Stopping
+from separatrix.solvers.status import Status
+
+# The proof needs leads to move by less than 1. The rest is a margin for rounding.
+_SAFE_MOVE = 0.25
+# A lead this long leaves a rival so unlikely that rounding can hide its part in the Newton step.
+_LONG_LEAD = 16.0
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Separation:
+    #: Leads by at least 1 in every contest that is won, and by 0 in the others.
+    direction: Floats
+    #: The contests that are won for certain in the limit.
+    won: Bools
+    #: Whether that is all of them, so that nothing is left to estimate.
+    complete: bool
+
+
+def maximise_likelihood(
+    problem: Problem, start: Expansion, stopping: Stopping, metric: Metric | None
+) -> tuple[Solution, Separation | None]:
+    """Fit a problem with no penalty and no aliased column. Under separation, fit the limit."""
+    rows: Rows[Likelihood] = problem.rows
+    contests = rows.loss.contests()
+    aside, rest, null = np.zeros_like(contests), problem, np.zeros((0, *start.coef.shape))
+    coef, drift, steps = start.coef, None, 0
+    while rest.free.any():
+        rough = replace(stopping, tol=1e-9, precise=False, floor=_floor(rest.rows.loss, aside))
+        at = start if rest is problem else rest.rows.expand(coef)
+        solution = newton.minimise(rest, at, rough, metric)
+        coef, steps, metric = solution.coef, steps + solution.steps, None
+        if solution.status is Status.OUT_OF_STEPS:
+            status = Status.OUT_OF_STEPS
+            return Solution(coef, max(solution.gap, stopping.tol), status, steps), None
+        doubts = contests
+        if solution.status is not Status.UNBOUNDED:
+            coef, metric, doubts = _attempt_proof(rest, coef)
+        if not (doubts & contests & ~aside).any():
+            break
+        drift, metric = coef if drift is None else drift, None
+        aside = aside | (doubts & contests)
+        rest, null = _conceding(problem, aside)
+        coef = coef - _null_part(coef, problem, rest, null)
+
+    separation = None
+    if drift is not None:
+        won, direction = _winnable(rows, aside, null, _null_part(drift, problem, rest, null))
+        if (won != aside).any():
+            rest, null = _conceding(problem, won)
+            coef, metric = drift - _null_part(drift, problem, rest, null), None
+        if won.any():
+            separation = Separation(direction, won, complete=not rest.free.any())
+            if separation.complete:
+                return Solution(direction, 0.0, Status.UNBOUNDED, steps), separation
+    solution = newton.minimise(rest, rest.rows.expand(coef), stopping, metric)
+    return replace(solution, steps=min(steps + solution.steps, stopping.max_steps)), separation
+
+
+def _floor(loss: Likelihood, aside: Bools) -> float:
+    """A loss that can be reached only with a lead in every contest."""
+    weighted = loss.weight > 0
+    if (weighted & ~(loss.contests() | aside).any(axis=0)).any():
+        return 0.0  # Some row holds both classes.
+    return 0.5 * float(loss.weight.min(where=weighted, initial=np.inf))
+
+
+def _attempt_proof(problem: Problem, coef: Floats) -> tuple[Floats, Metric, Bools]:
+    """Return better coefficients, the exact Hessian, and the contests that spoil the proof."""
+    rows, index = problem.rows, np.flatnonzero(problem.free)
+    at = rows.expand(coef)
+    hessian = rows.hessian(at)[np.ix_(index, index)]
+    metric = Factorised(cholesky.factorise_damped(hessian), problem)
+    step = -metric.solve(at.gradient)
+    moves = rows.loss.leads(rows.scores(step))
+    # Against the row's mean move, not its own class's: conceded rivals have no part in that mean.
+    doubts = moves - (len(moves) > 1) * (at.curvature * moves).sum(axis=0) > _SAFE_MOVE
+    if cholesky.factorise(hessian, -1e-11 * hessian.diagonal().max()) is None:
+        offset = 0.0 if rows.loss.offset is None else rows.loss.offset
+        doubts |= rows.loss.leads(rows.scores(coef) + offset) > _LONG_LEAD
+    return coef + step if np.abs(moves).max() < _SAFE_MOVE else coef, metric, doubts
+
+
+def _conceding(problem: Problem, won: Bools) -> tuple[Problem, Floats]:
+    """The problem without some contests, and the directions that it no longer sees."""
+    rows = Rows(problem.rows.matrix, problem.rows.loss.conceding(won))
+    free, null = aliasing.independent(rows, problem.free)
+    largest = np.abs(null).max(axis=(1, 2), keepdims=True)
+    return replace(problem, rows=rows, free=free), null * (np.abs(null) > _ROUNDING * largest)
+
+
+def _null_part(coef: Floats, problem: Problem, rest: Problem, null: Floats) -> Floats:
+    return np.tensordot(coef[problem.free & ~rest.free], null, axes=1)
+
+
+def _winnable(
+    rows: Rows[Likelihood], aside: Bools, null: Floats, guess: Floats
+) -> tuple[Bools, Floats]:
+    """The most contests among those set aside that a null vector can win, and that vector."""
+    won = np.zeros_like(aside)
+    if not len(null):
+        return won, guess
+    involved = np.flatnonzero(aside.any(axis=0))
+    some = rows if len(involved) == rows.count else rows.take(involved)
+    doubted = aside[:, involved]
+    lengths = np.broadcast_to(np.sqrt(1 + some.matrix.squared_lengths()), doubted.shape)[doubted]
+
+    def leads(direction: Floats) -> Floats:
+        raw = some.loss.leads(some.scores(direction))[doubted]
+        return raw * (np.abs(raw) > _ROUNDING * np.linalg.norm(direction) * lengths)
+
+    # The way that the fit was drifting usually wins them all.
+    direction, winning = guess, leads(guess) > 0
+    if not winning.all():
+        table = sparse.vstack([sparse.csr_array(leads(vector)[None]) for vector in null]).T.tocsr()
+        winning, weights = _most_wins(table)
+        direction = np.tensordot(weights, null, axes=1)
+    if winning.any():
+        direction = direction / leads(direction)[winning].min()
+        doubted[doubted] = winning
+        won[:, involved] = doubted
+    return won, direction
+
+
+def _most_wins(leads: sparse.csr_array) -> tuple[Bools, Floats]:
+    """Find weights b with leads·b ≥ 0 that make as many entries positive as can be."""
+    from scipy.optimize import linprog
+
+    size = abs(leads).max(axis=1).toarray().ravel()
+    leads = sparse.diags_array(1 / np.where(size > 0, size, 1)) @ leads
+    count, width = leads.shape
+    winning, weights = np.zeros(count, bool), np.zeros(width)
+    # Each round maximises the sum of the undecided leads. Those already won need no constraint,
+    # because enough of the earlier weights can be added to keep them won.
+    while (undecided := ~winning & (size > 0)).any():
+        table = leads[undecided]
+        binding = np.zeros(table.shape[0], bool)
+        binding[:: 1 + table.shape[0] // (200 + 4 * width)] = True
+        while True:
+            zeros = np.zeros(binding.sum())
+            found = linprog(-table.sum(axis=0), -table[binding], zeros, bounds=(-1, 1)).x
+            reached = table @ found
+            broken = np.flatnonzero((reached < -_ROUNDING) & ~binding)
+            if not len(broken):
+                break
+            binding[broken[np.argsort(reached[broken])[: 100 + width]]] = True
+        if not (reached > 1e-6).any():
+            break
+        weights = weights + _harmless(leads[winning], weights, found)
+        winning[undecided] = reached > 1e-6
+    if winning.any():
+        # A term that the data leave undecided must not pass for one with a finite estimate.
+        nudge = np.random.default_rng(0).uniform(0.5, 1, width)
+        weights = weights + 1e-3 * _harmless(leads[winning], weights, nudge)
+    return winning, weights
+
+
+def _harmless(leads: sparse.csr_array, weights: Floats, addition: Floats) -> Floats:
+    """`addition`, shortened until adding it to `weights` keeps half of every lead."""
+    harm = (-(leads @ addition) / (leads @ weights)).max(initial=0.0)
+    return addition / max(1.0, 2 * harm)

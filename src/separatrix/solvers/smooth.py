@@ -1,0 +1,80 @@
+"""The problem that the Newton-type solvers share, and what they return.
+
+    minimise  loss(coef) + Σ ridge·coef²/2 + Σ lasso·|coef|    over the `free` coefficients
+
+Columns should be standardised. Coefficients have shape (k, 1 + p), with the intercept first.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from separatrix.linalg.arrays import Bools, Floats
+from separatrix.linalg.rows import Expansion, Rows
+from separatrix.solvers.status import Monitor, Status, unmonitored
+
+#: The gap at which a fit has every digit that float64 can give it, after one more Newton step.
+FULL_PRECISION = 1e-20
+
+
+@dataclass(frozen=True)
+class Problem:
+    rows: Rows[Any]
+    #: The coefficients that may move. The others stay at zero.
+    free: Bools
+    #: The penalty on each of the 1 + p columns.
+    ridge: Floats
+    lasso: Floats
+    #: The weighted mean square of each of the 1 + p columns.
+    mean_square: Floats
+
+    def objective(self, at: Expansion) -> float:
+        size = np.abs(at.coef)
+        return at.loss + float(np.vdot(size, size * self.ridge / 2 + self.lasso))
+
+    def smooth_gradient(self, at: Expansion) -> Floats:
+        return (at.gradient + self.ridge * at.coef) * self.free
+
+
+@dataclass(frozen=True)
+class Stopping:
+    #: The relative gap that counts as converged.
+    tol: float
+    max_steps: int
+    #: Whether to go on past `tol` for as long as rounding allows.
+    precise: bool = False
+    #: An objective so low that it shows that no minimum exists.
+    floor: float = -np.inf
+    monitor: Monitor = unmonitored
+
+    @property
+    def target(self) -> float:
+        return min(self.tol, FULL_PRECISION) if self.precise else self.tol
+
+    def verdict(self, gap: float, otherwise: Status) -> Status:
+        return Status.CONVERGED if gap <= self.tol else otherwise
+
+
+@dataclass(frozen=True)
+class Solution:
+    coef: Floats
+    gap: float
+    status: Status
+    steps: int
+    #: The last preconditioner, which a fit of a similar problem can start from.
+    metric: Any = field(default=None, repr=False)
+
+
+class Progress:
+    """Notices when neither the objective nor the gap has improved for a while."""
+
+    def __init__(self) -> None:
+        self._objective = self._gap = np.inf
+        self.idle_steps = 0
+
+    def record(self, objective: float, gap: float) -> None:
+        better = objective < self._objective * (1 - 1e-13) or gap < 0.9 * self._gap
+        self.idle_steps = 0 if better else self.idle_steps + 1
+        if better:
+            self._objective, self._gap = min(objective, self._objective), gap
