@@ -12,12 +12,16 @@ from separatrix.errors import (
 )
 
 if TYPE_CHECKING:
+    from separatrix.estimators.budget_svc import BudgetSVC
     from separatrix.estimators.hyperplane import Hyperplane
     from separatrix.estimators.logistic import LogisticRegression
     from separatrix.estimators.probability import logit, odds, sigmoid
+    from separatrix.estimators.svc import SVC
 
 # Names load on first use, so that `separatrix --help` does not wait for Numba or scikit-learn.
 _HOMES: dict[str, str] = {
+    "SVC": "estimators.svc",
+    "BudgetSVC": "estimators.budget_svc",
     "LogisticRegression": "estimators.logistic",
     "logit": "estimators.probability",
     "odds": "estimators.probability",
@@ -26,7 +30,9 @@ _HOMES: dict[str, str] = {
 }
 
 __all__ = [
+    "SVC",
     "AliasingWarning",
+    "BudgetSVC",
     "DataError",
     "Hyperplane",
     "LogisticRegression",

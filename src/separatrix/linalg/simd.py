@@ -23,10 +23,10 @@ _IN_ORDER = ("contract",)
 
 
 class Vector(types.Type):
-    def __init__(self, dtype: Any) -> None:
+    def __init__(self, dtype: Any, registers: int = 1) -> None:
         self.dtype = dtype
-        self.lanes = 8 * VECTOR_BYTES // dtype.bitwidth
-        super().__init__(name=f"Vector({dtype})")
+        self.lanes = registers * 8 * VECTOR_BYTES // dtype.bitwidth
+        super().__init__(name=f"Vector({dtype} x {self.lanes})")
 
 
 @register_model(Vector)
@@ -88,13 +88,26 @@ def filled(typing: Any, array: Any, value: Any) -> Any:
 
 
 @intrinsic
+def zeros_like(typing: Any, vector: Any) -> Any:
+    return vector(vector), lambda context, *_: context.get_constant_null(vector)
+
+
+def _generate_load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    count = signature.return_type.lanes
+    return builder.load(_address(context, builder, signature, args, count), align=1)
+
+
+@intrinsic
 def load(typing: Any, array: Any, index: Any) -> Any:
-    vector = Vector(array.dtype)
+    return Vector(array.dtype)(array, index), _generate_load
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, signature, args, vector.lanes), align=1)
 
-    return vector(array, index), generate
+@intrinsic(prefer_literal=True)
+def load_many(typing: Any, array: Any, index: Any, registers: Any) -> Any:
+    """One long vector in a constant number of registers, whose instructions then overlap."""
+    if not isinstance(registers, types.IntegerLiteral):
+        return None
+    return Vector(array.dtype, registers.literal_value)(array, index, registers), _generate_load
 
 
 @intrinsic
@@ -110,7 +123,7 @@ def item(typing: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
-    if vector != Vector(array.dtype):
+    if not isinstance(vector, Vector) or vector.dtype != array.dtype:
         return None
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -119,9 +132,8 @@ def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     return types.void(array, index, vector), generate
 
 
-@intrinsic
-def total(typing: Any, vector: Any) -> Any:
-    """The sum of the lanes, as a float64."""
+def _fold(vector: Vector, combine: Callable[[Any, Any, Any], Any]) -> Any:
+    """Type a reduction of the lanes, by halves, to a float64."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         partial, count = args[0], vector.lanes
@@ -131,11 +143,27 @@ def total(typing: Any, vector: Any) -> Any:
                 builder.shuffle_vector(partial, partial, _lane_numbers([*range(at, at + count)]))
                 for at in (0, count)
             )
-            partial = builder.fadd(low, high, flags=_IN_ORDER)
+            partial = combine(builder, low, high)
         scalar = builder.extract_element(partial, ir.IntType(32)(0))
         return context.cast(builder, scalar, vector.dtype, types.float64)
 
     return types.float64(vector), generate
+
+
+@intrinsic
+def total(typing: Any, vector: Any) -> Any:
+    """The sum of the lanes."""
+    return _fold(vector, lambda builder, a, b: builder.fadd(a, b, flags=_IN_ORDER))
+
+
+@intrinsic
+def largest(typing: Any, vector: Any) -> Any:
+    """The largest of the lanes."""
+    return _fold(vector, _emit_maximum)
+
+
+def _emit_maximum(builder: Any, a: Any, b: Any) -> Any:
+    return _emit_where_less(builder, b, a, a, b)
 
 
 def _emit_fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
@@ -156,8 +184,13 @@ def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
 
 @intrinsic
 def where_less(typing: Any, a: Any, b: Any, if_less: Any, otherwise: Any) -> Any:
-    """``if_less if a < b else otherwise`` in each lane, which also gives min, max and abs."""
+    """``if_less if a < b else otherwise`` in each lane."""
     return _lanewise(_emit_where_less, a, b, if_less, otherwise)
+
+
+@intrinsic
+def maximum(typing: Any, a: Any, b: Any) -> Any:
+    return _lanewise(_emit_maximum, a, b)
 
 
 @cache

@@ -1,0 +1,158 @@
+"""The support vector classifier as the textbook first states it: with a budget for slack."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+from separatrix.errors import DataError, NotSeparableError
+from separatrix.estimators import validation
+from separatrix.estimators.svm_base import PairwiseSVM, per_pair, round_up
+from separatrix.estimators.svm_sample import Pair, Sample
+from separatrix.estimators.svm_spaces import SMALL, Effort, PairFit, Space
+from separatrix.solvers.slack_budget import find_cost
+from separatrix.solvers.status import Status
+
+#: The relative error in a total of slacks that is put down to rounding.
+_ROUNDING = 1e-10
+#: A higher cost than one with this much error in its scores is beyond float64.
+_MOST_NOISE = 1e-6
+
+
+class BudgetSVC(PairwiseSVM):
+    """Maximise the margin M, subject to ‖β‖ = 1, yᵢf(xᵢ) ≥ M(1 − εᵢ) and Σ wᵢεᵢ ≤ budget.
+
+    Scores are in units of the margin, as for `SVC`, whose other parameters and attributes it has.
+
+    Parameters
+    ----------
+    budget : float
+        The most slack in all, for each pair of classes. 0 gives the maximal margin classifier.
+        Below the least total hinge loss there is no solution, which raises `NotSeparableError`.
+        From twice the weight of the smaller class the margin is unbounded, a `ValueError`.
+    kernel : {"linear", "rbf", "poly", "precomputed"} or callable, default="linear"
+
+    Attributes
+    ----------
+    C_ : float, or array of shape (n_pairs,)
+        A cost at which `SVC` gives the same boundary.
+    """
+
+    _saved = (*PairwiseSVM._saved, "C_")
+
+    def __init__(
+        self,
+        budget: float,
+        kernel: Any = "linear",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        probability: bool = False,
+        class_weight: Any = None,
+        *,
+        scale: Any = False,
+        tol: float = 1e-4,
+        max_iter: int = -1,
+        cache_size: float = 200,
+        decision_function_shape: str = "ovr",
+        warm_start: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.budget = budget
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.probability = probability
+        self.class_weight = class_weight
+        self.scale = scale
+        self.tol = tol
+        self.max_iter = max_iter
+        self.cache_size = cache_size
+        self.decision_function_shape = decision_function_shape
+        self.warm_start = warm_start
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        validation.check_number("budget", self.budget, 0, ends="[]")
+        self._require_margin("A budget")
+
+    def _record_fits(self, fits: list[PairFit]) -> None:
+        super()._record_fits(fits)
+        self.C_ = per_pair([fit.cost for fit in fits])
+
+    def _fit_pair(
+        self, space: Space, sample: Sample, pair: Pair, effort: Effort, start: PairFit | None
+    ) -> PairFit:
+        if self.budget == 0:
+            return self._fit_hard_margin(space, sample, pair, effort)
+        least = space.least_slack(pair)
+        # Equal rows in different classes have slacks that sum to 2, whatever the kernel.
+        floor = sample.unavoidable_slack(pair) if least is None else least
+        if not floor * (1 - _ROUNDING) <= self.budget < 2 * pair.lighter_class_weight:
+            if least is None and len(pair.rows) <= SMALL:
+                least = min(fit.total_slack for fit in _search(space, pair, 0.0, effort, None))
+            raise self._out_of_range(pair, floor if least is None else least)
+
+        fits = _search(space, pair, self.budget, effort, start)
+        affordable = [fit for fit in fits if _is_affordable(fit, self.budget)]
+        if not affordable:
+            raise self._out_of_range(pair, min(fit.total_slack for fit in fits))
+        best = max(affordable, key=lambda fit: fit.total_slack)
+        gap = max(best.gap, 1 - best.total_slack / self.budget)
+        failure = Status.STALLED if best.status is Status.CONVERGED else best.status
+        return replace(best, gap=gap, status=Status.CONVERGED if gap <= effort.tol else failure)
+
+    def _out_of_range(self, pair: Pair, least: float) -> ValueError:
+        classes, most = f"the classes {self._name(pair)}", 2 * pair.lighter_class_weight
+        if least >= most * (1 - 10 * _ROUNDING):
+            return NotSeparableError(
+                f"No budget is valid for {classes}: no boundary has less slack than the {most:.12g} "
+                "of always predicting the larger class. Try class_weight='balanced', or another "
+                "kernel."
+            )
+        lowest = round_up(least) if least > 0 else "0"
+        advice = f"Use a budget of at least {lowest} and below {most:.12g}."
+        if self.budget < most:
+            return NotSeparableError(
+                f"A budget of {self.budget:g} is infeasible: {classes} overlap by more. {advice}"
+            )
+        return ValueError(
+            f"A budget of {self.budget:g} is unbounded: it can pay for misclassifying the smaller "
+            f"of {classes} entirely, so the margin has no limit. {advice}"
+        )
+
+
+def _is_affordable(fit: PairFit, budget: float) -> bool:
+    return fit.total_slack <= budget * (1 + _ROUNDING)
+
+
+def _search(
+    space: Space, pair: Pair, budget: float, effort: Effort, start: PairFit | None
+) -> list[PairFit]:
+    """Return the fits that came nearest to the budget from each side."""
+    closeness = _ROUNDING if len(pair.rows) <= SMALL else effort.tol
+    inner = replace(effort, tol=max(min(closeness, effort.tol) / 100, _ROUNDING))
+    nearest: dict[bool, PairFit] = {}
+    latest = start
+
+    def overspend(cost: float) -> float | None:
+        nonlocal latest
+        if nearest and latest is not None and latest.cost < cost and latest.noise > _MOST_NOISE:
+            return None
+        try:
+            fit = latest = space.solve(pair, cost, inner, latest)
+        except DataError:
+            if not nearest:
+                raise
+            return None
+        side, excess = _is_affordable(fit, budget), fit.total_slack - budget
+        if side not in nearest or abs(excess) < abs(nearest[side].total_slack - budget):
+            nearest[side] = fit
+        return 0.0 if side and excess >= -closeness * budget else excess + closeness * budget / 2
+
+    has_cost = start is not None and math.isfinite(start.cost)
+    find_cost(overspend, start.cost if start and has_cost else space.typical_cost(pair))
+    return list(nearest.values())

@@ -1,0 +1,366 @@
+"""What SVC and BudgetSVC share: one boundary for each pair of classes, gathered into one model."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from scipy.special import log_expit
+from sklearn.utils import check_random_state
+from sklearn.utils.metaestimators import available_if
+
+from separatrix import progress
+from separatrix.errors import DataError, NotSeparableError
+from separatrix.estimators import svm_calibration, svm_kernels, svm_scores, validation
+from separatrix.estimators.base import Classifier, TrainingData
+from separatrix.estimators.hyperplane import Hyperplane
+from separatrix.estimators.scaling import column_scaling
+from separatrix.estimators.svm_sample import Pair, Sample
+from separatrix.estimators.svm_spaces import Effort, KernelSpace, LinearSpace, PairFit, Space
+from separatrix.linalg import pool
+from separatrix.linalg.arrays import Features, Floats
+from separatrix.linalg.kernel_points import Kernel
+from separatrix.linalg.storage import as_matrix
+from separatrix.solvers.status import Status
+
+_MOST_CLASSES = 1000
+
+
+def _has_probability(estimator: "PairwiseSVM") -> bool:
+    if not estimator.probability:
+        raise AttributeError("Probabilities need probability=True, set before fitting.")
+    return True
+
+
+class PairwiseSVM(Classifier, ABC):
+    _saved = (
+        *Classifier._saved,
+        *("support_", "support_vectors_", "n_support_", "dual_coef_", "intercept_", "margin_"),
+        *("center_", "scale_", "gamma_", "calibration_", "_coef"),
+    )
+
+    kernel: Any
+    degree: int
+    gamma: Any
+    coef0: float
+    probability: bool
+    cache_size: float
+    max_iter: int
+    decision_function_shape: str
+    random_state: Any
+    warm_start: bool
+
+    @abstractmethod
+    def _fit_pair(
+        self, space: Space, sample: Sample, pair: Pair, effort: Effort, start: PairFit | None
+    ) -> PairFit: ...
+
+    def _check_parameters(self) -> None:
+        self._check_shared_parameters()
+        svm_kernels.check_parameters(self.kernel, self.gamma, self.degree, self.coef0, self.scale)
+        validation.check_number("cache_size", self.cache_size, 0, 1e9, ends="[]")
+        validation.check_choice("probability", self.probability, (False, True))
+        validation.check_choice("warm_start", self.warm_start, (False, True))
+        validation.check_choice(
+            "decision_function_shape", self.decision_function_shape, ("ovr", "ovo")
+        )
+        if self.max_iter != -1:
+            validation.check_integer("max_iter", self.max_iter, 1)
+
+    def _require_margin(self, what: str) -> None:
+        if svm_kernels.is_indefinite(self.kernel, self.degree, self.coef0):
+            raise ValueError(
+                f"{what} needs a margin, and this {self.kernel} kernel has none because it is "
+                "indefinite. Use SVC with a finite C, or another kernel."
+            )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.sparse = not tags.input_tags.pairwise
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit one boundary for each pair of classes.
+
+        Parameters
+        ----------
+        X : array or sparse matrix of shape (n_rows, n_features)
+            For a precomputed kernel, its (n_rows, n_rows) values.
+        y : array of shape (n_rows,)
+        sample_weight : array of shape (n_rows,), optional
+            Multiplies each row's slack. A whole number is the same as repeating the row.
+        """
+        self._check_parameters()
+        with pool.threads(self.n_jobs):
+            data = self._training_data(X, y, sample_weight)
+            if len(self.classes_) > _MOST_CLASSES:
+                raise DataError(
+                    f"y has {len(self.classes_)} classes, and the limit is {_MOST_CLASSES}, since "
+                    "each pair gets a fit. If y holds classes, use LinearSVC or LogisticRegression."
+                )
+            merge = self.kernel != "linear" or self.probability
+            sample = Sample(data, len(self.classes_), merge)
+            fits = self._fit_pairs(self._make_space(data), sample)
+            self._gather(data, sample, fits)
+        self._previous_fits = fits if self.warm_start else []
+        self._record_fits(fits)
+        worst = max(fits, key=lambda fit: (fit.gap > self.tol, fit.gap))
+        self._record_convergence(
+            Status.CONVERGED if worst.gap <= self.tol else worst.status, worst.gap
+        )
+        return self
+
+    def _make_space(self, data: TrainingData) -> Space:
+        matrix = as_matrix(data.X)
+        self.center_, self.scale_ = column_scaling(matrix, data.frequency, self.scale)
+        self.gamma_ = None
+        if self.kernel == "linear":
+            is_scaled = np.any(self.scale)
+            return LinearSpace(
+                matrix.standardised(self.center_, self.scale_) if is_scaled else matrix
+            )
+        if self.kernel in svm_kernels.BUILT_IN:
+            self.gamma_ = svm_kernels.resolve_gamma(
+                self.gamma, matrix, data.frequency, self.center_, self.scale_
+            )
+        cache_bytes = int(self.cache_size * 2**20)
+        return KernelSpace(svm_kernels.training_gram(self._fitted_kernel(), data.X, cache_bytes))
+
+    def _fitted_kernel(self) -> Any:
+        if callable(self.kernel):
+            return svm_kernels.on_scaled_rows(self.kernel, self.center_, self.scale_)
+        if self.gamma_ is None:
+            return self.kernel
+        return Kernel(
+            self.kernel, self.gamma_, int(self.degree), float(self.coef0), self.center_, self.scale_
+        )
+
+    def _fit_pairs(self, space: Space, sample: Sample) -> list[PairFit]:
+        pairs = sample.pairs()
+        previous = getattr(self, "_previous_fits", []) if self.warm_start else []
+        starts = {(fit.pair.positive, fit.pair.negative): fit for fit in previous}
+        curves = {}
+        if self.probability:
+            seed = 0 if self.random_state is None else self.random_state
+            folds = svm_calibration.assign_folds(sample, check_random_state(seed))
+        if len(pairs) > 1 or self.probability:
+            entries = len(sample.rows) ** 2 * (3 if self.probability else 1.2)
+            space.share(entries, min(len(pairs), pool.width()))
+
+        def fit_pair(classes: tuple[int, int]) -> PairFit:
+            pair, start = sample.pair(*classes), starts.get(classes)
+            fit = self._fit_pair(
+                space, sample, pair, effort, start if _suits(start, pair) else None
+            )
+            if self.probability:
+                rows = folds[pair.members], sample.frequency[pair.members]
+                curves[classes] = svm_calibration.calibrate(space, fit, *rows, effort)
+            finished.append(classes)
+            return fit
+
+        def report(gap: float) -> None:
+            show(
+                len(finished) / len(pairs), f"{len(finished)} of {len(pairs)} pairs, gap {gap:.1e}"
+            )
+
+        finished: list[tuple[int, int]] = []
+        title = f"Fitting {type(self).__name__}"
+        bar = progress.gap_bar(title, self.tol) if len(pairs) == 1 else progress.bar(title)
+        with bar as show:
+            limit = None if self.max_iter == -1 else self.max_iter
+            effort = Effort(self.tol, limit, show if len(pairs) == 1 else report)
+            fits = pool.run(fit_pair, pairs) if space.is_thread_safe else list(map(fit_pair, pairs))
+        self.calibration_ = np.array([curves[classes] for classes in pairs]) if curves else None
+        return fits
+
+    def _fit_hard_margin(self, space: Space, sample: Sample, pair: Pair, effort: Effort) -> PairFit:
+        rows = sample.contradiction(pair)
+        if rows is None:
+            fit = space.solve(pair, math.inf, effort, None)
+            if fit.status is not Status.UNBOUNDED:
+                return fit
+        least = space.least_slack(pair)
+        if rows is not None:
+            cause = f"Rows {rows[0]} and {rows[1]} (counting from 0) differ only in their class"
+        else:
+            cause = "They overlap" + (", at least to within rounding" if not least else "")
+        budget = f" with a budget of at least {round_up(least)}" if least else ""
+        advice = f"a finite C, or BudgetSVC{budget}"
+        if least and least >= 2 * pair.lighter_class_weight * (1 - 1e-9):
+            advice = "a finite C with another kernel"
+        raise NotSeparableError(
+            f"The classes {self._name(pair)} cannot be separated. {cause}, so no hard margin "
+            f"exists. Use {advice}."
+        )
+
+    def _name(self, pair: Pair) -> str:
+        first, second = self.classes_[sorted((pair.positive, pair.negative))].tolist()
+        return f"{first!r} and {second!r}"
+
+    def _gather(self, data: TrainingData, sample: Sample, fits: list[PairFit]) -> None:
+        """Lay the pairs' solutions out as scikit-learn does, for the rows as they were given."""
+        n_classes = len(self.classes_)
+        dual_coef, costs = np.zeros((2, n_classes - 1, len(sample.rows)))
+        slack = np.zeros((len(sample.rows), n_classes))
+        for fit in fits:
+            pair = fit.pair
+            other = np.where(pair.sign > 0, pair.negative, pair.positive)
+            place = other - (other > sample.codes[pair.members]), pair.members
+            dual_coef[place], costs[place] = fit.dual_coef, fit.cost
+            slack[pair.members, other] = fit.slack
+
+        dual_coef = sample.divide(dual_coef, costs)
+        chosen = np.flatnonzero(dual_coef.any(axis=0))
+        chosen = chosen[np.argsort(data.codes[sample.used[chosen]], kind="stable")]
+        self.support_, self.dual_coef_ = sample.used[chosen], dual_coef[:, chosen]
+        self.n_support_ = np.bincount(data.codes[self.support_], minlength=n_classes)
+        has_vectors = self.kernel != "precomputed"
+        vectors = data.X[self.support_] if has_vectors else np.empty((0, 0))
+        self.support_vectors_ = vectors.astype(np.float64, copy=False)
+
+        slack = slack.sum(axis=1) if n_classes == 2 else slack
+        self.slack_ = np.zeros((data.X.shape[0], *slack.shape[1:]))
+        self.slack_[sample.used] = slack[sample.member_of]
+        self.intercept_ = np.array([fit.intercept for fit in fits])
+        self._coef = None
+        if self.kernel == "linear":
+            self._coef = np.array([fit.linear.coef for fit in fits]) / self.scale_
+            self.intercept_ -= self._coef @ self.center_
+        self._prepare_scorer()
+
+    def _record_fits(self, fits: list[PairFit]) -> None:
+        has_margin = not svm_kernels.is_indefinite(self.kernel, self.degree, self.coef0)
+        margins = [1 / fit.norm if fit.norm else math.inf for fit in fits]
+        self.margin_ = per_pair(margins) if has_margin else None
+        self.n_iter_ = np.array([max(fit.steps, 1) for fit in fits])
+
+    def _prepare_scorer(self) -> None:
+        self._scorer = svm_scores.Scorer(
+            *(self._fitted_kernel(), self.support_, self.support_vectors_, self.n_support_),
+            *(self.dual_coef_, self.intercept_, self._coef),
+        )
+
+    @property
+    def coef_(self) -> Floats:
+        """β for each pair, in the data's own units. Only the linear kernel has it."""
+        self._require_fitted()
+        if self._coef is None:
+            raise AttributeError("Only the linear kernel has coef_ and hyperplane_.")
+        return self._coef
+
+    @property
+    def hyperplane_(self) -> Any:
+        """The boundary as a Hyperplane, or with many classes a list of one for each pair."""
+        planes = [Hyperplane(*plane) for plane in zip(self.coef_, self.intercept_, strict=True)]
+        return planes[0] if len(planes) == 1 else planes
+
+    def _scores(self, X: Any, combine: Callable[[Floats], Floats]) -> Floats:
+        """Score the pairs, as log-odds if calibrated, and `combine` them into one row each."""
+        self._require_fitted()
+
+        def finish(pair_scores: Floats) -> Floats:
+            if self.calibration_ is not None:
+                pair_scores = pair_scores * self.calibration_[:, :1] + self.calibration_[:, 1:]
+            if not np.isfinite(pair_scores).all():
+                raise DataError("A score overflows: X has values far beyond the training data's.")
+            return combine(pair_scores)
+
+        with pool.threads(self.n_jobs):
+            features: Features = self._features(X, fitting=False)
+            return self._scorer.scores(features, finish)
+
+    def _class_scores(self, pair_scores: Floats) -> Floats:
+        if len(self.classes_) == 2:
+            return pair_scores[0]
+        combine = svm_scores.votes if self.calibration_ is None else svm_scores.log_probabilities
+        return combine(pair_scores, len(self.classes_))
+
+    def decision_function(self, X: Any) -> Floats:
+        """Scores whose largest, or for two classes whose sign, is the prediction.
+
+        With two classes this is f(x), positive for ``classes_[1]``. With more it is each class's
+        votes, or each pair's f(x) if `decision_function_shape` is "ovo". With ``probability=True``,
+        log-odds stand in for f(x), and log-probabilities for votes.
+        """
+        self._require_fitted()
+        by_pair = self.decision_function_shape == "ovo" and len(self.classes_) > 2
+        return self._scores(X, np.transpose if by_pair else self._class_scores)
+
+    def predict(self, X: Any) -> Any:
+        """The class of each row."""
+
+        def winners(pair_scores: Floats) -> Any:
+            scores = self._class_scores(pair_scores)
+            return scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(np.intp)
+
+        codes: Any = self._scores(X, winners)
+        return self.classes_[codes]
+
+    @available_if(_has_probability)
+    def predict_log_proba(self, X: Any) -> Floats:
+        """The logarithm of each class's probability."""
+        self._require_fitted()
+        if self.calibration_ is None:
+            raise ValueError("This model was fitted with probability=False. Fit it again.")
+        scores = self._scores(X, self._class_scores)
+        return scores if scores.ndim == 2 else log_expit(np.column_stack([-scores, scores]))
+
+    @available_if(_has_probability)
+    def predict_proba(self, X: Any) -> Floats:
+        """Each class's probability, calibrated on held-out scores."""
+        return np.exp(self.predict_log_proba(X))
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        self._check_parameters()
+        n_classes, n_features = len(self.classes_), self.n_features_in_
+        n_pairs = n_classes * (n_classes - 1) // 2
+        counts, support = np.asarray(self.n_support_), np.asarray(self.support_)
+        if counts.shape != (n_classes,) or counts.dtype.kind != "i" or counts.min() < 0:
+            raise ValueError("n_support_ must count the support vectors of each class.")
+        n_vectors = sum(counts.tolist())
+        if support.shape != (n_vectors,) or support.dtype.kind != "i" or not n_vectors:
+            raise ValueError("support_ must give the row of each support vector.")
+        if self.kernel == "precomputed":
+            if support.min() < 0 or support.max() >= n_features:
+                raise ValueError("support_ points outside the kernel matrix.")
+        elif sparse.issparse(self.support_vectors_):
+            self.support_vectors_.check_format()
+            self.support_vectors_ = validation.as_features(self.support_vectors_)
+            validation.reject_non_finite(self.support_vectors_)
+            if self.support_vectors_.shape != (n_vectors, n_features):
+                raise ValueError("support_vectors_ has the wrong shape.")
+        else:
+            self._check_saved_array("support_vectors_", n_vectors, n_features)
+        self._check_saved_array("dual_coef_", n_classes - 1, n_vectors)
+        self._check_saved_array("intercept_", n_pairs)
+        self._check_saved_array("center_", n_features)
+        self._check_saved_array("scale_", n_features)
+        if not (self.scale_ > 0).all():
+            raise ValueError("scale_ must be positive.")
+        if self.kernel in svm_kernels.BUILT_IN or self.gamma_ is not None:
+            validation.check_choice("kernel", self.kernel, svm_kernels.BUILT_IN)
+            validation.check_number("gamma_", self.gamma_, 0, ends="[)")
+        if self.kernel == "linear" or self._coef is not None:
+            self._check_saved_array("_coef", n_pairs, n_features)
+        if self.probability or self.calibration_ is not None:
+            self._check_saved_array("calibration_", n_pairs, 2)
+        self._prepare_scorer()
+
+
+def per_pair(values: list[float]) -> Any:
+    """One number for two classes, and otherwise an array."""
+    return values[0] if len(values) == 1 else np.array(values)
+
+
+def round_up(value: float) -> str:
+    """Four figures or a whole number, and never less than the value by more than rounding."""
+    decimals = max(0, 3 - math.floor(math.log10(value)))
+    return f"{math.ceil(value * (1 - 1e-10) * 10**decimals) / 10**decimals:.12g}"
+
+
+def _suits(start: PairFit | None, pair: Pair) -> bool:
+    return start is not None and np.array_equal(start.pair.sign, pair.sign)

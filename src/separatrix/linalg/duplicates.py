@@ -1,0 +1,39 @@
+"""Find rows that are equal, so that a solver can treat them as one heavier row."""
+
+import numpy as np
+from scipy import sparse
+
+from separatrix.linalg import pool
+from separatrix.linalg.arrays import Bools, Features, Floats, Ints
+
+_CELLS_PER_TASK = 1 << 18
+
+
+def row_keys(X: Features) -> Floats:
+    """A number for each row that depends on its values alone, and rarely repeats otherwise."""
+    direction = 1.5 + np.sin(np.arange(1.0, X.shape[1] + 1) ** 2)
+    if sparse.issparse(X):
+        return X @ direction
+    # A matrix product would round equal rows differently, depending on where they are.
+    spans = pool.spans(len(X), _CELLS_PER_TASK // X.shape[1])
+    return np.concatenate(pool.run(lambda span: np.vecdot(X[slice(*span)], direction), spans))
+
+
+def first_equal(X: Features, keys: Floats, rows: Ints) -> Ints:
+    """For each of these ascending rows, the first of them that is known to equal it."""
+    _, first, group = np.unique(keys[rows], return_index=True, return_inverse=True)
+    leaders = rows[first[group]]
+    repeats = np.flatnonzero(leaders != rows)
+    if len(repeats):
+        collisions = repeats[_differ(X, rows[repeats], leaders[repeats])]
+        leaders[collisions] = rows[collisions]
+    return leaders
+
+
+def _differ(X: Features, these: Ints, those: Ints) -> Bools:
+    def compare(span: tuple[int, int]) -> Bools:
+        unequal = X[these[slice(*span)]] != X[those[slice(*span)]]
+        return np.diff(unequal.indptr) > 0 if sparse.issparse(X) else unequal.any(axis=1)
+
+    size = _CELLS_PER_TASK * X.shape[0] // max(X.size, 1)
+    return np.concatenate(pool.run(compare, pool.spans(len(these), size)))

@@ -1,0 +1,88 @@
+"""The kernel matrix among the rows that a solver still works on, with a bounded cache.
+
+Most built-in kernel values are computed faster than memory could supply them, so only dear ones are
+cached. Eviction is not by age, which fails when a solver cycles through more columns than fit:
+a column keeps its place for as long as the solver says that it is likely to need it.
+"""
+
+import numpy as np
+
+from separatrix.linalg import pool
+from separatrix.linalg.arrays import Bools, Floats, Ints
+from separatrix.linalg.kernel_matrix import KernelMatrix, StoredKernel
+
+#: In processor cycles per entry.
+DEAR = 9.0
+
+
+class ActiveKernel:
+    """K[rows, rows]. Methods take positions within `rows`, which `keep_only` narrows."""
+
+    def __init__(self, matrix: KernelMatrix, rows: Ints, cache_bytes: int) -> None:
+        self._matrix, self._rows = matrix, rows
+        capacity = min(cache_bytes // matrix.dtype.itemsize, len(rows) ** 2)
+        self._is_caching = matrix.cost >= DEAR and capacity >= len(rows)
+        if self._is_caching:
+            self._memory = np.empty(capacity, matrix.dtype)
+            self._arrange(np.empty(0, np.intp))
+
+    def _arrange(self, owners: Ints) -> None:
+        """Divide the memory into columns, of which the first belong to `owners`."""
+        length = len(self._rows)
+        n_slots = min(len(self._memory) // length, length)
+        self._columns = self._memory[: n_slots * length].reshape(n_slots, length)
+        self._owner, self._slot = np.full(n_slots, -1), np.full(length, -1)
+        self._owner[: len(owners)], self._slot[owners] = owners, np.arange(len(owners))
+
+    def block(self, chosen: Ints, padding: int) -> Floats:
+        """The square block, with its last column repeated up to a multiple of `padding`."""
+        across = np.concatenate([chosen, chosen[-1:].repeat(-len(chosen) % padding)])
+        if not self._is_caching:
+            return self._matrix.block(self._rows[chosen], self._rows[across])
+        block = np.empty((len(chosen), len(across)), self._matrix.dtype)
+        slots = self._slot[chosen]
+        hits, misses = np.flatnonzero(slots >= 0), np.flatnonzero(slots < 0)
+        StoredKernel(self._columns).fill(slots[hits], across, block, hits)
+        if len(misses):
+            self._matrix.fill(self._rows[chosen[misses]], self._rows[across], block, misses)
+        return block
+
+    def times(self, chosen: Ints, coef: Floats, needed_again: Bools) -> Floats:
+        """K[:, chosen]·coef. `needed_again` marks, among all rows, the columns worth keeping."""
+        if not self._is_caching:
+            return self._matrix.times(self._rows, self._rows[chosen], coef)
+        self._admit(chosen, needed_again)
+        slots = self._slot[chosen]
+        hit = slots >= 0
+        sums = StoredKernel(self._columns).times(np.arange(len(self._rows)), slots[hit], coef[hit])
+        if not hit.all():
+            sums += self._matrix.times(self._rows, self._rows[chosen[~hit]], coef[~hit])
+        return sums
+
+    def _admit(self, chosen: Ints, needed_again: Bools) -> None:
+        is_held = needed_again.copy()
+        is_held[chosen] = True
+        is_empty = self._owner < 0
+        spare = np.concatenate(
+            [np.flatnonzero(is_empty), np.flatnonzero(~is_empty & ~is_held[self._owner])]
+        )
+        missing = chosen[self._slot[chosen] < 0]
+        missing = missing[np.argsort(~needed_again[missing], kind="stable")][: len(spare)]
+        if len(missing):
+            slots = spare[: len(missing)]
+            evicted = self._owner[slots]
+            self._slot[evicted[evicted >= 0]] = -1
+            self._owner[slots], self._slot[missing] = missing, slots
+            self._matrix.fill(self._rows[missing], self._rows, self._columns, slots)
+
+    def keep_only(self, kept: Ints) -> None:
+        self._rows = self._rows[kept]
+        if not self._is_caching:
+            return
+        old, slots = StoredKernel(self._columns), self._slot[kept]
+        owners = np.flatnonzero(slots >= 0)
+        owners = owners[np.argsort(slots[owners])]
+        self._arrange(owners)
+        # In this order, on one thread, each value moves to where nothing unread remains.
+        with pool.threads(1):
+            old.fill(slots[owners], kept, self._columns, np.arange(len(owners)))

@@ -1,0 +1,52 @@
+"""Sums Σ cⱼK(x, zⱼ) over fixed support vectors z, for new rows x."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from separatrix.linalg.arrays import Features, Floats, Ints
+from separatrix.linalg.kernel_matrix import ComputedKernel, KernelMatrix
+from separatrix.linalg.kernel_points import Embedding, Kernel
+
+#: Scores stay within this of their float64 values, in units of the margin.
+SCORE_TOLERANCE = 1e-4
+_FEW_VECTORS = 1000
+_PROBES = 192
+
+
+class Expansion:
+    """A built-in kernel against the support vectors, in the cheapest precision that is safe.
+
+    The precision is a property of the model, so a row's score does not depend on its batch.
+    `scores` turns a kernel matrix, with its number of rows, into the model's scores.
+    """
+
+    def __init__(
+        self, kernel: Kernel, vectors: Features, scores: Callable[[KernelMatrix, int], Floats]
+    ) -> None:
+        self._embedding = Embedding(kernel, vectors)
+        self._use(vectors, np.float64)
+        # Only a radial kernel is bounded, with its largest sums beside the support vectors.
+        is_bounded = self._embedding.is_radial and self._embedding.allows_float32
+        if is_bounded and vectors.shape[0] > _FEW_VECTORS:
+            probes = vectors[self._probe_rows()]
+            precise, exact = self._points, scores(self.against(probes), probes.shape[0])
+            self._use(vectors, np.float32)
+            errors = np.abs(scores(self.against(probes), probes.shape[0]) - exact)
+            if not max(2.5 * errors.max(), 8 * np.sqrt(np.mean(errors**2))) <= SCORE_TOLERANCE:
+                self._points = precise
+
+    def _use(self, vectors: Features, dtype: Any) -> None:
+        self._points = self._embedding.points(vectors, dtype)
+
+    def _probe_rows(self) -> Ints:
+        """A spread of the vectors, and the outermost, whose exponents are the least accurate."""
+        bias = self._points.bias
+        spread = np.linspace(0, len(bias) - 1, _PROBES).astype(np.intp)
+        return np.concatenate([spread, np.argpartition(bias, _PROBES // 6)[: _PROBES // 6]])
+
+    def against(self, X: Features) -> KernelMatrix:
+        """The matrix with a row for each row of X, and a column for each support vector."""
+        points = self._embedding.points(X, self._points.values.dtype)
+        return ComputedKernel(self._embedding, points, self._points)

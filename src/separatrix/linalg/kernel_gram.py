@@ -1,0 +1,89 @@
+"""The kernel matrix of the training rows, at each precision in which it can be had."""
+
+import threading
+from typing import Any
+
+import numpy as np
+
+from separatrix.linalg import pool
+from separatrix.linalg.arrays import Features, Floats, Ints
+from separatrix.linalg.kernel_cache import DEAR
+from separatrix.linalg.kernel_matrix import ComputedKernel, KernelMatrix, StoredKernel
+from separatrix.linalg.kernel_points import Embedding, Kernel
+
+_CELLS_PER_AUDIT = 1 << 20
+
+
+class Gram:
+    """A matrix that the user supplies, as values or as a function. It has one precision."""
+
+    def __init__(self, matrix: KernelMatrix, cache_bytes: int) -> None:
+        self._matrix, self.cache_bytes = matrix, cache_bytes
+        self.is_thread_safe = matrix.is_thread_safe
+
+    def exact(self) -> KernelMatrix:
+        return self._matrix
+
+    def rough(self) -> KernelMatrix:
+        """A float32 matrix to search with, or the exact one where there is none."""
+        return self._matrix
+
+    def audit(self, rows: Ints, columns: Ints, coef: Floats) -> Floats:
+        """``exact().times(...)`` for a few rows, without the memory that `exact` may take."""
+        return self._matrix.times(rows, columns, coef)
+
+    def share(self, entries: float) -> None:
+        """Prepare for several problems, which would compute about this many entries between them."""
+
+
+class ComputedGram(Gram):
+    """A built-in kernel. Its rows are embedded once for all the problems that use them."""
+
+    is_thread_safe = True
+
+    def __init__(self, kernel: Kernel, X: Features, cache_bytes: int) -> None:
+        self._embedding, self._X, self.cache_bytes = Embedding(kernel, X), X, cache_bytes
+        self._matrices: dict[Any, KernelMatrix] = {}
+        self._lock = threading.Lock()
+        self._is_shared = self._stores_all = False
+
+    def exact(self) -> KernelMatrix:
+        if not self._is_shared:
+            self._matrices.pop(np.float32, None)
+        return self._in_precision(np.float64)
+
+    def rough(self) -> KernelMatrix:
+        return self._in_precision(np.float32) if self._embedding.allows_float32 else self.exact()
+
+    def _in_precision(self, dtype: Any) -> KernelMatrix:
+        with self._lock:
+            if dtype not in self._matrices:
+                points = self._embedding.points(self._X, dtype)
+                matrix: KernelMatrix = ComputedKernel(self._embedding, points, points)
+                if self._stores_all and dtype is np.float32:
+                    everything = np.arange(self._X.shape[0])
+                    matrix = StoredKernel(matrix.block(everything, everything))
+                self._matrices[dtype] = matrix
+            return self._matrices[dtype]
+
+    def audit(self, rows: Ints, columns: Ints, coef: Floats) -> Floats:
+        probes = self._embedding.points(self._X[rows], np.float64)
+
+        def product(span: tuple[int, int]) -> Floats:
+            points = self._embedding.points(self._X[columns[slice(*span)]], np.float64)
+            kernel = ComputedKernel(self._embedding, points, probes)
+            return coef[slice(*span)] @ kernel.block(
+                np.arange(span[1] - span[0]), np.arange(len(rows))
+            )
+
+        size = _CELLS_PER_AUDIT // (len(rows) + self._X.size // self._X.shape[0])
+        return np.sum(pool.run(product, pool.spans(len(columns), size)), axis=0)
+
+    def share(self, entries: float) -> None:
+        self._is_shared = True
+        whole = self._X.shape[0] ** 2
+        if self._embedding.cost >= DEAR and whole < entries and 4 * whole <= self.cache_bytes:
+            self._stores_all = True
+            self._matrices.pop(np.float32, None)
+            self.cache_bytes -= 4 * whole
+            self.rough()  # Now, while every thread can help.

@@ -1,0 +1,158 @@
+"""The products that a solver needs from a kernel matrix, which is never formed whole."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from separatrix.errors import DataError
+from separatrix.linalg import kernel_tiles, pool
+from separatrix.linalg.arrays import Features, Floats, Ints
+from separatrix.linalg.jit import compiled
+from separatrix.linalg.kernel_points import Embedding, Points
+from separatrix.linalg.kernel_tiles import DensePoints, Target
+
+# In processor cycles. A shorter task is not worth a thread, and a longer one would delay Ctrl-C.
+_SHORTEST_TASK, _LONGEST_TASK = 400_000, 200_000_000
+_ENTRIES_PER_BLOCK = 1 << 20
+_NOTHING = np.empty(0)
+_NO_SLOTS = np.empty(0, np.intp)
+
+
+class KernelMatrix(ABC):
+    """K[i, j], for rows i and columns j given as arrays of indices."""
+
+    dtype: Any = np.dtype(np.float64)
+    #: Roughly the processor cycles that one entry takes.
+    cost: float
+    is_thread_safe = True
+
+    @abstractmethod
+    def fill(self, rows: Ints, columns: Ints, block: Floats, slots: Ints) -> None:
+        """Write row ``rows[i]``, at `columns`, to the start of ``block[slots[i]]``."""
+
+    def block(self, rows: Ints, columns: Ints) -> Floats:
+        block = np.empty((len(rows), len(columns)), self.dtype)
+        self.fill(rows, columns, block, np.arange(len(rows)))
+        return block
+
+    def times(self, rows: Ints, columns: Ints, coef: Floats) -> Floats:
+        """K[rows, columns]·coef in float64, for coef of one column or of several."""
+        coef = coef.astype(self.dtype, copy=False)
+
+        def product(span: tuple[int, int]) -> Floats:
+            sums = np.zeros((span[1] - span[0], *coef.shape[1:]))
+            for start, stop in pool.spans(len(columns), 512):
+                sums += self.block(rows[slice(*span)], columns[start:stop]) @ coef[start:stop]
+            return sums
+
+        with pool.threads(None if self.is_thread_safe else 1):
+            return np.concatenate(pool.run(product, pool.spans(len(rows), 512)))
+
+    def _parts(self, length: int, other_length: int) -> list[slice]:
+        """As few tasks as keep every thread busy, since each has set-up of its own."""
+        cycles, threads = length * other_length * self.cost, pool.width()
+        waves = cycles // (_LONGEST_TASK * threads)
+        tasks = max(1, min(threads, cycles // _SHORTEST_TASK) + waves * threads)
+        return [slice(*span) for span in pool.spans(length, math.ceil(length / tasks))]
+
+
+class ComputedKernel(KernelMatrix):
+    """A built-in kernel between two sets of embedded points."""
+
+    def __init__(self, embedding: Embedding, left: Points, right: Points) -> None:
+        self.dtype = left.values.dtype
+        self.cost = embedding.cost * self.dtype.itemsize / 4
+        self._function = embedding.function, embedding.degree
+        self._left, self._right = left, right
+        is_dense = isinstance(left, DensePoints)
+        self._tiles: Any = kernel_tiles.dense_tiles if is_dense else kernel_tiles.sparse_tiles
+
+    def fill(self, rows: Ints, columns: Ints, block: Floats, slots: Ints) -> None:
+        def fill_columns(part: slice) -> None:
+            target = Target(*self._function, _NOTHING, _NOTHING, block, slots, part.start)
+            self._tiles(self._left, rows, self._right, columns[part], target)
+
+        pool.run(fill_columns, self._parts(len(columns), len(rows)))
+
+    def times(self, rows: Ints, columns: Ints, coef: Floats) -> Floats:
+        if coef.ndim > 1:
+            return super().times(rows, columns, coef)
+        sums, no_block = np.zeros(len(rows)), np.empty((0, 0), self.dtype)
+        coef = np.ascontiguousarray(coef)
+
+        def sum_rows(part: slice) -> None:
+            target = Target(*self._function, coef, sums[part], no_block, _NO_SLOTS, 0)
+            self._tiles(self._left, rows[part], self._right, columns, target)
+
+        pool.run(sum_rows, self._parts(len(rows), len(columns)))
+        return sums
+
+
+class StoredKernel(KernelMatrix):
+    """Values that are already in memory, with column j of the kernel in ``values[j]``."""
+
+    cost = 1.5
+
+    def __init__(self, values: Floats) -> None:
+        self._values, self.dtype = values, values.dtype
+
+    def fill(self, rows: Ints, columns: Ints, block: Floats, slots: Ints) -> None:
+        """Only for a symmetric matrix, since this reads along the stored rows."""
+        pool.run(
+            lambda part: _gather(self._values, rows[part], columns, block, slots[part]),
+            self._parts(len(rows), len(columns)),
+        )
+
+    def times(self, rows: Ints, columns: Ints, coef: Floats) -> Floats:
+        sums = np.zeros(len(rows))
+        pool.run(
+            lambda part: _add_columns(self._values, rows[part], columns, coef, sums[part]),
+            self._parts(len(rows), len(columns)),
+        )
+        return sums
+
+
+@compiled
+def _gather(values: Floats, rows: Ints, columns: Ints, block: Floats, slots: Ints) -> None:
+    for i in range(len(rows)):
+        source, destination = values[rows[i]], block[slots[i]]
+        for j in range(len(columns)):
+            destination[j] = source[np.uint64(columns[j])]
+
+
+@compiled
+def _add_columns(values: Floats, rows: Ints, columns: Ints, coef: Floats, sums: Floats) -> None:
+    for j in range(len(columns)):
+        source, factor = values[columns[j]], coef[j]
+        for i in range(len(rows)):
+            sums[i] += factor * source[np.uint64(rows[i])]
+
+
+class CallableKernel(KernelMatrix):
+    """A user's function, which returns the matrix of kernel values between two sets of rows."""
+
+    cost = 100.0
+    is_thread_safe = False
+
+    def __init__(self, function: Callable[..., Any], left: Features, right: Features) -> None:
+        self._function, self._left, self._right = function, left, right
+
+    def fill(self, rows: Ints, columns: Ints, block: Floats, slots: Ints) -> None:
+        if len(columns) == 0:
+            return
+        right = self._right[columns].astype(np.float64, copy=False)
+        for start, stop in pool.spans(len(rows), _ENTRIES_PER_BLOCK // len(columns)):
+            left = self._left[rows[start:stop]].astype(np.float64, copy=False)
+            values = self._function(left, right)
+            values = values.toarray() if hasattr(values, "toarray") else np.asarray(values)
+            if values.shape != (stop - start, len(columns)):
+                raise DataError(
+                    f"The kernel function must return one value for each pair of rows, of shape "
+                    f"{(stop - start, len(columns))}, but it returned shape {values.shape}."
+                )
+            if not np.isfinite(values).all():
+                raise DataError("The kernel function returned NaN or infinity.")
+            block[slots[start:stop], : len(columns)] = values
