@@ -17,9 +17,15 @@ if TYPE_CHECKING:
     from separatrix.estimators.logistic import LogisticRegression
     from separatrix.estimators.probability import logit, odds, sigmoid
     from separatrix.estimators.svc import SVC
+    from separatrix.inference.analysis import Inference, lr_test, summary
+    from separatrix.inference.summaries import Summary
 
 # Names load on first use, so that `separatrix --help` does not wait for Numba or scikit-learn.
 _HOMES: dict[str, str] = {
+    "Inference": "inference.analysis",
+    "lr_test": "inference.analysis",
+    "summary": "inference.analysis",
+    "Summary": "inference.summaries",
     "SVC": "estimators.svc",
     "BudgetSVC": "estimators.budget_svc",
     "LogisticRegression": "estimators.logistic",
@@ -35,13 +41,17 @@ __all__ = [
     "BudgetSVC",
     "DataError",
     "Hyperplane",
+    "Inference",
     "LogisticRegression",
     "NotSeparableError",
     "SeparationError",
     "SeparationWarning",
+    "Summary",
     "logit",
+    "lr_test",
     "odds",
     "sigmoid",
+    "summary",
 ]
 
 

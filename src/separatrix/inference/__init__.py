@@ -1,0 +1,1 @@
+"""Errors, intervals, tests and diagnostics for a fitted logistic regression."""

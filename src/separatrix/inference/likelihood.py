@@ -1,0 +1,159 @@
+"""The log-likelihood ℓ(θ) = Σᵢ wᵢ Σₖ yᵢₖ log pᵢₖ, with its gradient and its information.
+
+Class 0 is the reference, with score zero, and each other class has an equation. Two classes are
+the case of one equation, so nothing in this package is written once for two classes and once for
+many. Arrays hold classes or equations on the axis before the last, and rows on the last.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg
+
+from separatrix.inference.design import Design
+from separatrix.linalg import losses
+from separatrix.linalg.arrays import Bools, Floats
+from separatrix.linalg.rows import Expansion, Rows
+from separatrix.solvers.firth import FirthRows
+
+#: Added to the score of a class that separation rules out. Its probability is then exactly zero.
+IMPOSSIBLE = -1e150
+#: An eigenvalue of the information below this share of the largest is taken for zero.
+_NULL = 1e-13
+
+
+def softmax(scores: Floats, shift: Floats | None) -> tuple[Floats, Floats]:
+    """Probabilities and their logarithms (..., classes, rows), from the equations' scores."""
+    *leading, equations, rows = scores.shape
+    logs = np.zeros((*leading, equations + 1, rows))
+    logs[..., 1:, :] = scores
+    if shift is not None:
+        logs += shift
+    logs -= logs.max(axis=-2, keepdims=True)
+    probability = np.exp(logs)
+    total = probability.sum(axis=-2, keepdims=True)
+    probability /= total
+    logs -= np.log(total)
+    return probability, logs
+
+
+def score_shift(offset: Floats | None, signs: Floats | None) -> Floats | None:
+    """What offsets and separation add to each class's score. Both are given as (scores, rows)."""
+    shift = None
+    if offset is not None:
+        shift = offset if len(offset) > 1 else np.vstack([np.zeros_like(offset), offset])
+    if signs is not None:
+        ruled_out = (signs if len(signs) > 1 else np.vstack([-signs, signs])) < 0
+        shift = np.where(ruled_out, IMPOSSIBLE, 0.0 if shift is None else shift)
+    return shift
+
+
+def sensitivity(probability: Floats, k: int, j: int) -> Floats:
+    """∂pₖ/∂scoreⱼ, which is also the covariance of the indicators of classes k and j."""
+    if k != j:
+        return -probability[k] * probability[j]
+    # The other classes' sum keeps its digits where 1 − pₖ would lose them.
+    return probability[k] * (probability[:k].sum(axis=0) + probability[k + 1 :].sum(axis=0))
+
+
+def inverse_root(information: Floats, *, singular: bool = False) -> tuple[Floats, Floats]:
+    """Return R with R·Rᵀ a generalised inverse, and a basis of what the data cannot determine."""
+    size = len(information)
+    if not singular:
+        try:
+            factor = np.linalg.cholesky(information)
+            return linalg.solve_triangular(factor, np.eye(size), lower=True).T, np.empty((size, 0))
+        except np.linalg.LinAlgError:
+            pass
+    values, vectors = np.linalg.eigh(information)
+    known = values > _NULL * values.max(initial=0)
+    return vectors[:, known] / np.sqrt(values[known]), vectors[:, ~known]
+
+
+@dataclass(frozen=True)
+class Point:
+    """The objective near θ: value + gradient·δ − ½ δᵀ(root·rootᵀ)⁻¹δ."""
+
+    value: float
+    gradient: Floats
+    root: Floats
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """The solver's loss as a function of the free parameters alone, and with its sign turned."""
+
+    design: Design
+    loss: losses.Likelihood
+    #: Whether the objective includes Firth's ½ log det(information), up to a constant.
+    firth: bool = False
+    #: Under separation, `limit_signs` of the rows. This is then the likelihood of the limit.
+    signs: Floats | None = None
+
+    @property
+    def equations(self) -> int:
+        return max(1, self.loss.k - 1)
+
+    @property
+    def weight(self) -> Floats:
+        """Trials times weight."""
+        return self.loss.weight
+
+    @cached_property
+    def observed(self) -> Floats:
+        """The share of each class in each row."""
+        target = self.loss.target
+        if self.loss.k == 1:
+            return np.array([1 - target, target])
+        return (np.arange(self.loss.k)[:, None] == target).astype(float)
+
+    @cached_property
+    def shift(self) -> Floats | None:
+        return score_shift(self.loss.offset, self.signs)
+
+    @cached_property
+    def _rows(self) -> Rows[losses.Likelihood]:
+        loss = self.loss if self.signs is None else self.loss.conceding(self.signs != 0)
+        return Rows(self.design.columns, loss)
+
+    @cached_property
+    def _free(self) -> Bools:
+        """Where the parameters stand among the solver's coefficients."""
+        free = np.zeros(self._rows.shape, bool)
+        free[-self.equations :, self.design.basis.positions] = True
+        return free
+
+    def expand(self, parameters: Floats, with_penalty: bool = False) -> Expansion:
+        coef = np.zeros(self._free.shape)
+        coef[self._free] = parameters
+        rows = FirthRows(self._rows, self._free) if with_penalty and self.firth else self._rows
+        return rows.expand(coef)
+
+    def gradient(self, at: Expansion) -> Floats:
+        return -at.gradient[self._free]
+
+    def information(self, at: Expansion) -> Floats:
+        free = self._free.ravel()
+        return self._rows.hessian(at)[free][:, free]
+
+    def value(self, parameters: Floats) -> float:
+        return -self.expand(parameters, with_penalty=True).loss
+
+    def at(self, parameters: Floats) -> Point:
+        at = self.expand(parameters, with_penalty=True)
+        return Point(-at.loss, self.gradient(at), inverse_root(self.information(at))[0])
+
+    def at_many(self, parameters: Floats) -> tuple[Floats, Floats]:
+        """Values and gradients, with no penalty, at many points in one pass over the data."""
+        points, values = len(parameters), {}
+
+        def respond(rows: slice, scores: Floats) -> Floats:
+            shift = None if self.shift is None else self.shift[:, rows]
+            probability, logs = softmax(scores.reshape(points, self.equations, -1), shift)
+            counts = self.observed[:, rows] * self.weight[rows]
+            values[rows.start] = logs.reshape(points, -1) @ counts.ravel()
+            return (counts[1:] - self.weight[rows] * probability[:, 1:]).reshape(scores.shape)
+
+        gradients = self.design.sweep(parameters.reshape(points * self.equations, -1), respond)
+        return np.sum([values[start] for start in sorted(values)], 0), gradients.reshape(points, -1)

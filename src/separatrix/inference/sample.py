@@ -1,0 +1,242 @@
+"""A fitted estimator reunited with its rows, and restated in standard coordinates."""
+
+import copy
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from separatrix.errors import DataError
+from separatrix.estimators import validation
+from separatrix.estimators.logistic import LogisticRegression
+from separatrix.inference.design import Basis, Design
+from separatrix.inference.likelihood import Likelihood, inverse_root, score_shift, softmax
+from separatrix.linalg import pool
+from separatrix.linalg.arrays import Features, Floats, Ints
+from separatrix.linalg.matrix import Moments
+from separatrix.linalg.rows import Expansion, Rows
+from separatrix.linalg.storage import as_matrix
+from separatrix.solvers.logistic import Penalty, fit_logistic
+from separatrix.solvers.smooth import Stopping
+from separatrix.solvers.status import Status
+
+
+@dataclass(frozen=True)
+class Refit:
+    """A maximum-likelihood fit to some of the columns. The value is NaN if it did not converge."""
+
+    design: Design
+    value: float
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Only the rows of positive weight are kept."""
+
+    estimator: LogisticRegression
+    likelihood: Likelihood
+    #: Standard parameters, equation by equation.
+    estimate: Floats
+    n_rows: int
+    #: Where the kept rows stood among those given.
+    rows: Ints
+    #: How many observations each row stands for, and how many trials each of those holds.
+    copies: Floats
+    trials: Floats | None
+    #: Each row's weight in an average over trials, leaving out class weights.
+    share: Floats
+    class_weighted: bool
+    sampling_weighted: bool
+
+    @property
+    def design(self) -> Design:
+        return self.likelihood.design
+
+    @property
+    def basis(self) -> Basis:
+        return self.design.basis
+
+    @property
+    def penalised(self) -> bool:
+        return self.estimator.penalised
+
+    @property
+    def separated(self) -> bool:
+        return self.likelihood.signs is not None
+
+    @property
+    def offset(self) -> Floats | None:
+        """Each equation's offset."""
+        shift = score_shift(self.likelihood.loss.offset, None)
+        return None if shift is None else shift[1:] - shift[0]
+
+    @property
+    def observations(self) -> float:
+        total = float(self.copies.sum())
+        return int(total) if total.is_integer() else total
+
+    @cached_property
+    def weight_per_copy(self) -> Floats:
+        return self.likelihood.weight / self.copies
+
+    @cached_property
+    def _expansion(self) -> Expansion:
+        return self.likelihood.expand(self.estimate)
+
+    @property
+    def value(self) -> float:
+        """The log-likelihood, with no penalty or binomial coefficient."""
+        return -self._expansion.loss
+
+    @cached_property
+    def scores(self) -> Floats:
+        return self.design.scores(self.estimate.reshape(self.likelihood.equations, -1))
+
+    @cached_property
+    def probability(self) -> Floats:
+        return softmax(self.scores, self.likelihood.shift)[0]
+
+    def residuals(self) -> Floats:
+        """Each observation's weighted residual in each equation."""
+        return self.weight_per_copy * (self.likelihood.observed[1:] - self.probability[1:])
+
+    @cached_property
+    def _inverse(self) -> tuple[Floats, Floats]:
+        information = self.likelihood.information(self._expansion)
+        return inverse_root(information, singular=self.separated)
+
+    @property
+    def root(self) -> Floats:
+        """R such that R·Rᵀ is the inverse information."""
+        return self._inverse[0]
+
+    @cached_property
+    def coefficients(self) -> Floats:
+        """In the data's units, intercept first: infinite under separation, NaN where aliased."""
+        fitted, basis = self.estimator, self.basis
+        coef = np.column_stack([fitted.intercept_, fitted.coef_])
+        if self.penalised:
+            return coef
+        coef = _against_first(coef)
+        known = np.zeros(coef.shape, bool)
+        known[:, basis.positions] = True
+        if (null := self._inverse[1]).size:
+            contrast = basis.contrasts()[0]
+            doubt = np.linalg.norm(contrast @ null.reshape(len(coef), basis.size, -1), axis=2)
+            known[:, basis.positions] = doubt <= 1e-7 * np.linalg.norm(contrast, axis=1)
+        coef = np.where(known, coef, np.nan)
+        direction = _against_first(
+            np.column_stack([fitted.direction_intercept_, fitted.direction_])
+        )
+        return np.where(direction == 0, coef, np.copysign(np.inf, direction))
+
+    def refit(self, columns: Ints) -> Refit:
+        """The same rows and offset on these ascending columns, by the estimator's own solver."""
+        matrix, loss = self.design.columns.take_columns(columns), self.likelihood.loss
+        moments = Moments(self._moments.mean[columns], self._moments.spread[columns])
+        fit = fit_logistic(
+            matrix,
+            loss,
+            moments,
+            Penalty(0.0, 0.0, np.ones(len(columns))),
+            Stopping(1e-8, 10_000),
+            intercept=self.basis.intercept,
+        )
+        design = Design(self.design.columns, replace(self.basis, kept=columns[~fit.aliased]))
+        if fit.separation and fit.separation.complete:
+            return Refit(design, 0.0)
+        limit = loss.conceding(fit.separation.won) if fit.separation else loss
+        value = -Rows(matrix, limit).expand(fit.solution.coef).loss
+        return Refit(design, value if fit.solution.status is Status.CONVERGED else math.nan)
+
+    @cached_property
+    def _moments(self) -> Moments:
+        return self.design.columns.moments(self.likelihood.weight)
+
+    def is_at_optimum(self) -> bool:
+        """Whether a Newton step would gain next to nothing, as it must for the fit's own rows."""
+        likelihood = self.likelihood
+        if self.separated and (likelihood.observed * (self.probability == 0)).any():
+            return False
+        at = likelihood.expand(self.estimate, True) if likelihood.firth else self._expansion
+        step = likelihood.gradient(at) @ self.root
+        return bool(step @ step <= max(1e-7, 100 * self.estimator.gap_) * (1 - self.value))
+
+
+def gather(
+    fitted: Any, X: Any, y: Any, sample_weight: Any, offset: Any, trials: Any, kind: str | None
+) -> Sample:
+    """Read the rows exactly as `fit` did, and check that they are the ones that it saw."""
+    if not isinstance(fitted, LogisticRegression):
+        raise TypeError(
+            f"Inference needs a fitted separatrix.LogisticRegression, not {type(fitted).__name__}. "
+            "For a Pipeline, pass its last step and the transformed X; for a formula model, call "
+            "its own summary()."
+        )
+    validation.check_choice("weight_kind", kind, (None, "frequency", "sampling"))
+    reader = copy.copy(fitted)
+    features = fitted._features(X, fitting=False, check_finite=False)
+    features, loss, frequency = reader._read(features, y, sample_weight, offset, trials)
+    if reader.classes_.tolist() != fitted.classes_.tolist():
+        raise DataError(
+            f"y has the classes {reader.classes_.tolist()[:20]}, and the fit has "
+            f"{fitted.classes_.tolist()[:20]}. Pass the y that was given to fit."
+        )
+    n_rows, rows = features.shape[0], np.flatnonzero(loss.weight)
+    copies, weighted = np.ones(len(rows)), False
+    if sample_weight is not None:
+        given = validation.as_numbers("sample_weight", sample_weight, n_rows)[rows]
+        if kind == "frequency" or (kind is None and (given == np.floor(given)).all()):
+            copies = given
+        weighted = copies is not given
+    if trials is not None:
+        trials = validation.as_numbers("trials", trials, n_rows)[rows]
+
+    with pool.threads(fitted.n_jobs):
+        if len(rows) < n_rows:
+            fitted._reject_non_finite(features)
+            features, loss, frequency = features[rows], loss.take(rows), frequency[rows]
+        design = _design(fitted, features, loss.weight)
+        coef = _against_first(np.column_stack([fitted.intercept_, fitted.coef_]))
+        sample = Sample(
+            estimator=copy.copy(fitted),
+            likelihood=Likelihood(design, loss, fitted.firth, limit_signs(fitted, features)),
+            estimate=design.basis.parameters(coef[:, 1:], coef[:, 0]).ravel(),
+            n_rows=n_rows,
+            rows=rows,
+            copies=copies,
+            trials=trials,
+            share=frequency / frequency.sum(),
+            class_weighted=not np.allclose(loss.weight, frequency, rtol=1e-12, atol=0),
+            sampling_weighted=weighted,
+        )
+        if fitted.converged_ and not fitted.penalised and not sample.is_at_optimum():
+            raise DataError(
+                "These are not the data that the model was fitted to: its coefficients do not "
+                "maximise their likelihood. Pass the same rows, with the same weights, offset and "
+                "trials, that were given to fit."
+            )
+    return sample
+
+
+def _against_first(coef: Floats) -> Floats:
+    return coef if len(coef) == 1 else coef[1:] - coef[0]
+
+
+def _design(fitted: LogisticRegression, features: Features, weight: Floats) -> Design:
+    matrix = as_matrix(features)
+    moments = matrix.moments(weight)
+    if not np.isfinite(moments.mean + moments.spread).all():
+        fitted._reject_non_finite(features)
+    intercept = bool(fitted.fit_intercept)
+    center = moments.mean if intercept else np.zeros(matrix.shape[1])
+    size = moments.spread if intercept else np.hypot(moments.mean, moments.spread)
+    scale = np.where(size > 0, np.maximum(size, 1e-300), np.maximum(np.abs(center), 1))
+    return Basis(center, scale, np.flatnonzero(~fitted.aliased_), intercept).design(matrix)
+
+
+def limit_signs(fitted: LogisticRegression, features: Features) -> Floats | None:
+    """Shaped (scores, rows): 1 or -1 where separation makes the score infinite."""
+    return fitted._limit_signs(features).T if fitted.direction_.any() else None
