@@ -14,6 +14,7 @@ from separatrix.errors import (
 if TYPE_CHECKING:
     from separatrix.estimators.budget_svc import BudgetSVC
     from separatrix.estimators.hyperplane import Hyperplane
+    from separatrix.estimators.linear_svc import LinearSVC
     from separatrix.estimators.logistic import LogisticRegression
     from separatrix.estimators.probability import logit, odds, sigmoid
     from separatrix.estimators.svc import SVC
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that `separatrix --help` does not wait for Numba or scikit-learn.
 _HOMES: dict[str, str] = {
+    "LinearSVC": "estimators.linear_svc",
     "Inference": "inference.analysis",
     "lr_test": "inference.analysis",
     "summary": "inference.analysis",
@@ -42,6 +44,7 @@ __all__ = [
     "DataError",
     "Hyperplane",
     "Inference",
+    "LinearSVC",
     "LogisticRegression",
     "NotSeparableError",
     "SeparationError",

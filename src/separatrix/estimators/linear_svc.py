@@ -1,0 +1,207 @@
+"""The linear support vector classifier, one class against the rest."""
+
+import math
+import warnings
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from separatrix.errors import NotSeparableError
+from separatrix.estimators import validation
+from separatrix.estimators.hyperplane import Hyperplane
+from separatrix.estimators.linear import LinearClassifier
+from separatrix.estimators.scaling import column_scaling
+from separatrix.linalg import pool
+from separatrix.linalg.arrays import Floats, Ints
+from separatrix.linalg.matrix import Matrix
+from separatrix.linalg.storage import as_matrix
+from separatrix.progress import gap_bar
+from separatrix.solvers.linear_svm import LinearSolution, solve_linear_svm
+from separatrix.solvers.status import Status
+
+
+def warn_no_hyperplane(task: str = "", stacklevel: int = 3) -> None:
+    """Say that β = 0 is the optimum. `task` names the classes, where there are more than two."""
+    warnings.warn(
+        f"No hyperplane beats always predicting the majority class{task and f' for {task}'}, so "
+        "the optimal coefficients are all zero. If a class is rare, try class_weight='balanced'; "
+        "otherwise try other columns or a non-linear kernel.",
+        UserWarning,
+        stacklevel=stacklevel,
+    )
+
+
+class LinearSVC(LinearClassifier):
+    """A linear support vector machine whose intercept is not penalised.
+
+    Minimises ``‖coef‖²/2 + C·Σ weight·slack``, with each slack squared by default. More than two
+    classes are fitted one against the rest.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The cost of slack. ``inf`` asks for the maximal margin.
+    loss : {"squared_hinge", "hinge"}, default="squared_hinge"
+        "hinge" is the problem that ``SVC(kernel="linear")`` solves.
+    class_weight : dict or "balanced", optional
+        A factor for the cost of each class's rows.
+    scale : bool or array of bool, default=False
+        Standardise the columns, or those marked. `coef_` stays in the units of X.
+    tol : float, default=1e-4
+        The largest `gap_` to accept. Up to 1,000 rows are always fitted to full precision.
+    max_iter : int, default=1000
+        The most checks of the gap, each of which follows a round of work.
+    warm_start : bool, default=False
+        Start from the last fit, which saves most when only C has changed.
+    n_jobs : int, optional
+        The most threads to use. By default, all cores.
+
+    Attributes
+    ----------
+    coef_ : array of shape (k, n_features)
+        k is 1 for two classes, and otherwise the number of classes.
+    intercept_ : array of shape (k,)
+    hyperplane_ : Hyperplane, or a list of k
+    margin_ : float, or array of shape (k,)
+        Half the band's width, in scaled units under `scale`. Infinite if the coefficients are zero.
+    slack_ : array of shape (n_rows,) or (n_rows, k)
+        Above 0 inside the margin, and above 1 on the wrong side.
+    support_ : array of shape (n_support,)
+        The training rows that have a multiplier in some machine.
+    dual_coef_ : array of shape (k, n_support)
+        Their multipliers, signed by class.
+    converged_ : bool
+    gap_ : float
+        The relative duality gap, which bounds how far the objective is above its minimum.
+    n_iter_ : int
+    """
+
+    _saved: ClassVar[tuple[str, ...]] = (*LinearClassifier._saved, "_norms")
+    _reads_integers = False
+
+    def __init__(
+        self,
+        C: float = 1.0,
+        *,
+        loss: str = "squared_hinge",
+        class_weight: Any = None,
+        scale: Any = False,
+        tol: float = 1e-4,
+        max_iter: int = 1000,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.C = C
+        self.loss = loss
+        self.class_weight = class_weight
+        self.scale = scale
+        self.tol = tol
+        self.max_iter = max_iter
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to a dense or sparse X. An integer weight counts as that many copies of its row."""
+        self._check_parameters()
+        with pool.threads(self.n_jobs):
+            data = self._training_data(X, y, sample_weight)
+            matrix = as_matrix(data.X)
+            center, scale = column_scaling(matrix, data.frequency, self.scale)
+            if np.any(self.scale):
+                matrix = matrix.standardised(center, scale)
+            events = np.arange(len(self.classes_)) if len(self.classes_) > 2 else np.array([1])
+            signs = np.where(data.codes == events[:, None], 1.0, -1.0)
+            rows = np.flatnonzero(data.weight)
+            solutions = self._solve(matrix, signs, data.weight, rows)
+
+            coef = np.array([solution.coef for solution in solutions])
+            intercept = np.array([solution.intercept for solution in solutions])
+            slack = np.maximum(1 - signs.T * (matrix.times(coef.T) + intercept), 0)
+
+        alpha = np.array([solution.alpha for solution in solutions])
+        in_support = np.flatnonzero(alpha.any(axis=0))
+        self.support_ = rows[in_support]
+        self.dual_coef_ = alpha.take(in_support, axis=1) * signs.take(self.support_, axis=1)
+        self.coef_ = coef / scale
+        self.intercept_ = intercept - self.coef_ @ center
+        self.slack_ = slack[:, 0] if len(events) == 1 else slack
+        self._norms = np.array([Hyperplane(row).norm for row in coef])
+        self._solutions = solutions if self.warm_start else []
+        self.n_iter_ = max(solution.steps for solution in solutions)
+
+        worst = max(solutions, key=lambda one: (one.status is not Status.CONVERGED, one.gap))
+        self._record_convergence(worst.status, worst.gap)
+        flat = [one.status is Status.CONVERGED and not one.coef.any() for one in solutions]
+        if any(flat):
+            warn_no_hyperplane(self._task(flat))
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """The class with the highest score. Of two classes, the second where the score is above 0."""
+        scores = self.decision_function(X)
+        return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(1)]
+
+    @property
+    def hyperplane_(self) -> Any:
+        self._require_fitted()
+        planes = list(map(Hyperplane, self.coef_, self.intercept_))
+        return planes[0] if len(planes) == 1 else planes
+
+    @property
+    def margin_(self) -> Any:
+        self._require_fitted()
+        margins = [1 / norm if norm else math.inf for norm in self._norms.tolist()]
+        return margins[0] if len(margins) == 1 else np.array(margins)
+
+    def _check_parameters(self) -> None:
+        self._check_shared_parameters()
+        validation.check_number("C", self.C, 0, ends="(]")
+        validation.check_choice("loss", self.loss, ("hinge", "squared_hinge"))
+        validation.check_choice("warm_start", self.warm_start, (False, True))
+        validation.check_integer("max_iter", self.max_iter, 1)
+
+    def _solve(self, X: Matrix, signs: Floats, weight: Floats, rows: Ints) -> list[LinearSolution]:
+        """One machine for each row of `signs`, on the `rows` of positive weight."""
+        if len(rows) < len(weight):
+            X, signs, weight = X.take(rows), signs.take(rows, axis=1), weight[rows]
+        starts = getattr(self, "_solutions", []) if self.warm_start else []
+        gaps = [1.0] * len(signs)
+
+        with gap_bar("Fitting", self.tol) as report:
+
+            def solve(k: int) -> LinearSolution:
+                def monitor(gap: float) -> None:
+                    gaps[k] = max(gap, self.tol) ** (1 / len(gaps))
+                    report(math.prod(gaps))
+
+                return solve_linear_svm(
+                    X,
+                    signs[k],
+                    self.C * weight,
+                    tol=self.tol,
+                    max_steps=self.max_iter,
+                    start=starts[k] if len(starts) == len(signs) else None,
+                    monitor=monitor,
+                    squared=self.loss == "squared_hinge",
+                )
+
+            solutions = pool.run(solve, range(len(signs)))
+
+        overlaps = [solution.status is Status.UNBOUNDED for solution in solutions]
+        if any(overlaps):
+            task = self._task(overlaps)
+            raise NotSeparableError(
+                f"The classes overlap{task and f' ({task})'}, so no hard margin exists. "
+                "Use a finite C."
+            )
+        return solutions
+
+    def _task(self, chosen: list[bool]) -> str:
+        if len(chosen) == 1:
+            return ""
+        return f"{', '.join(map(repr, self.classes_[chosen].tolist()))} against the rest"
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        self._check_parameters()
+        self._check_saved_array("_norms", len(self.coef_))

@@ -1,0 +1,150 @@
+"""The linear support vector machine with a free intercept, by whichever method suits the data.
+
+Three methods share one problem and one duality gap (`linear_svm_problem`). Coordinate sweeps open
+on wide sparse data, Newton stages do the bulk of everything else, and pivots finish small problems
+and hard margins exactly. Each takes over from the best point that the last one reached.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from separatrix.linalg import pool
+from separatrix.linalg.arrays import Floats
+from separatrix.linalg.matrix import Matrix
+from separatrix.solvers.linear_svm_exact import can_pivot, pivot_rounds
+from separatrix.solvers.linear_svm_newton import is_narrow, newton_stages
+from separatrix.solvers.linear_svm_problem import InseparableError, Point, Problem
+from separatrix.solvers.linear_svm_sweeps import coordinate_sweeps
+from separatrix.solvers.status import Monitor, Status, unmonitored
+
+#: Up to this many rows, a fit goes on to full precision whatever `tol` is.
+_EXACT_ROWS = 1000
+_FULL_PRECISION = 1e-12
+
+
+@dataclass(frozen=True)
+class LinearSolution:
+    coef: Floats
+    intercept: float
+    #: One multiplier for each row: exactly 0 off the support, and exactly `upper` at the bound.
+    alpha: Floats
+    #: The relative duality gap.
+    gap: float
+    status: Status
+    steps: int
+
+
+def solve_linear_svm(
+    X: Matrix,
+    sign: Floats,
+    upper: Floats,
+    *,
+    tol: float,
+    max_steps: int | None = None,
+    start: LinearSolution | None = None,
+    monitor: Monitor = unmonitored,
+    squared: bool = False,
+) -> LinearSolution:
+    """Minimise ‖β‖²/2 + Σ upperᵢ max(0, 1 − signᵢ(β0 + xᵢ·β)), or with each max `squared`.
+
+    `upper` is positive, and infinite throughout for the hard margin, which ends UNBOUNDED if the
+    classes overlap. A step is one check of the gap on all rows. `start` may come from any fit, and
+    saves most when only the cost differs.
+    """
+    sign, upper = (np.require(values, np.float64, "CW") for values in (sign, upper))
+    with pool.threads(), np.errstate(all="ignore"):
+        problem = Problem(X, sign, upper, squared)
+        is_exact = problem.is_hard or len(sign) <= _EXACT_ROWS
+        aim = min(tol, _FULL_PRECISION) if is_exact else tol
+        best, status, steps = _first_point(problem, start), Status.STALLED, 0
+        try:
+            for steps, (point, may_stop) in enumerate(_points(problem, best, aim, is_exact), 1):
+                monitor(point.gap)
+                flat = problem.flattened(point)
+                enough = min(tol, 1e-9) if point.is_vertex else problem.target(point, aim)
+                if flat or (may_stop and point.gap <= enough):
+                    best = flat or point
+                    break
+                best = point if point.gap <= best.gap else best
+                if steps == max_steps:
+                    status = Status.OUT_OF_STEPS
+                    break
+        except InseparableError:
+            return LinearSolution(0 * best.coef, 0.0, 0 * sign, math.inf, Status.UNBOUNDED, steps)
+
+        best = _tidied(problem, best)
+        intercept = best.intercept - float(problem.center @ best.coef)
+        status = Status.CONVERGED if best.gap <= tol else status
+        return LinearSolution(best.coef, intercept, best.alpha, best.gap, status, steps)
+
+
+def _points(
+    problem: Problem, point: Point, tol: float, is_exact: bool
+) -> Iterator[tuple[Point, bool]]:
+    """Ever better points, from each method in turn, and whether each may be the last."""
+    n, p = problem.X.shape
+    will_pivot = is_exact and not problem.is_squared and can_pivot(problem, 1 << 22)
+    # A pivot moves about one multiplier, so pivots alone do well only if few are out of place.
+    misplaced = (min(n, 3 * p) if problem.is_hard else n) * math.sqrt(point.gap)
+    if not will_pivot or misplaced * (min(n, 2000) + 5 * min(n, p)) * (p + 4) > 2e7:
+        for reached in _iterations(problem, point, 1e-4 if will_pivot else tol):
+            point = reached
+            yield point, not will_pivot
+            if will_pivot and point.gap <= 1e-4:
+                break
+    if can_pivot(problem, 1 << 25):
+        for reached in pivot_rounds(problem, point):
+            yield reached, True
+
+
+def _iterations(problem: Problem, point: Point, tol: float) -> Iterator[Point]:
+    if not is_narrow(problem.X, 1):
+        for reached in coordinate_sweeps(problem, point, tol):
+            point = reached
+            yield point
+    for reached in newton_stages(problem, point if point.gap < 0.5 else problem.origin(), tol):
+        if problem.is_hard and reached.gap == 1 and problem.cancels(reached, 1e-14):
+            raise InseparableError
+        yield reached
+
+
+def _first_point(problem: Problem, start: LinearSolution | None) -> Point:
+    if start is None or (*start.alpha.shape, *start.coef.shape) != problem.X.shape:
+        return problem.origin()
+    intercept = start.intercept + float(problem.center @ start.coef)
+    shortfall = problem.shortfall(start.coef, intercept)
+    alpha = start.alpha
+    if problem.is_squared:
+        alpha = 2 * problem.upper * np.maximum(shortfall, 0)
+    elif not problem.is_hard:
+        # Rows inside the margin were at the old bound, and belong at the new one.
+        share = alpha / problem.upper
+        largest = float(share.max())
+        if largest > 1 or (largest > 0 and shortfall.max() > 1e-3):
+            alpha = problem.upper * np.where(share < largest * (1 - 1e-12), share / largest, 1)
+    point = problem.judge(start.coef, intercept, problem.balanced(alpha), shortfall)
+    return point if np.isfinite(point.pull).all() else problem.origin()
+
+
+def _tidied(problem: Problem, point: Point) -> Point:
+    """Clear rounding from the multipliers and, if none is free, centre the intercept."""
+    if problem.is_squared:
+        return point
+    alpha, upper, sign = point.alpha, problem.upper, problem.sign
+    # A multiplier is noise if it is tiny beside the others and moves no score either.
+    noise = 1e-13 * min(alpha.max(), 1 / (problem.spread @ problem.spread))
+    is_zero, is_full = alpha <= noise, alpha >= upper * (1 - 1e-13)
+    alpha = np.where(is_full, upper, alpha * ~is_zero)
+    if not problem.is_hard and np.all(is_full | (alpha <= 1e-13 * upper)):
+        to_margin, is_floor = sign * point.shortfall, is_full == (sign < 0)
+        low, high = to_margin[is_floor], to_margin[~is_floor]
+        if len(low) and len(high) and low.max() < high.min():
+            shift = float(low.max() + high.min()) / 2
+            shortfall = point.shortfall - shift * sign
+            centred = problem.judge(point.coef, point.intercept + shift, upper * is_full, shortfall)
+            if centred.gap <= max(point.gap, _FULL_PRECISION):
+                return centred
+    return replace(point, alpha=alpha)

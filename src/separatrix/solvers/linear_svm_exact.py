@@ -1,0 +1,79 @@
+"""Run the pivots on all rows if they are few, or else on the rows near the margin, in rounds."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from separatrix.linalg.arrays import Floats, Ints
+from separatrix.solvers.linear_svm_pivots import Basis
+from separatrix.solvers.linear_svm_problem import InseparableError, Point, Problem
+from separatrix.solvers.status import Status
+
+_MOST_ROUNDS = 200
+#: How many roundings a row may be out of place by. More is allowed each time that pivots fail.
+_SLOPS = (16, 64, 1e3, 1e5, 1e7)
+
+
+def can_pivot(problem: Problem, cells: int) -> bool:
+    """Whether the rows of one round fit in a dense array of this size."""
+    n, p = problem.X.shape
+    if problem.is_squared:
+        return n <= 1000 and n * (n + p) <= cells
+    return _rows_per_round(n, p) * p <= cells
+
+
+def pivot_rounds(problem: Problem, point: Point) -> Iterator[Point]:
+    """Yield a point after each round. Raise InseparableError if a hard margin cannot exist."""
+    n, p = problem.X.shape
+    size, sign = _rows_per_round(n, p), problem.sign
+    if point.gap == 1 and np.count_nonzero(point.alpha) > 2 * p and problem.is_hard:
+        point = problem.origin()
+    slops = iter(_SLOPS)
+    slop, members = next(slops), np.zeros(0, np.intp)
+    for _ in range(_MOST_ROUNDS):
+        signed = point.alpha * sign
+        if size == n:
+            chosen, rows, pull, excess = np.arange(n), problem.X.to_dense(), np.zeros(p), 0.0
+        else:
+            chosen = np.union1d(members, _most_misplaced(problem, point, size // 2))
+            others = signed.copy()
+            others[chosen] = 0
+            rows = problem.X.take(chosen).to_dense()
+            pull, excess = problem.X.transposed_times(others), float(others.sum())
+        if problem.is_squared:  # A hard margin, once each row has a column of its own for slack.
+            rows, pull = np.c_[rows, np.diag((2 * problem.upper) ** -0.5)], np.zeros(p + n)
+
+        rows = np.require(rows, np.float64, "CW")
+        basis = Basis(rows, sign[chosen], problem.cap[chosen], signed[chosen], pull, excess)
+        status = basis.optimise(slop)
+        if status is Status.UNBOUNDED and problem.is_hard:
+            raise InseparableError
+        signed[chosen], members = basis.signed, chosen[basis.members[: basis.rank + 1]]
+        point = problem.judge(basis.coef[:p], basis.intercept, _settled(problem, np.abs(signed)))
+        yield replace(point, is_vertex=size == n and status is Status.CONVERGED)
+
+        if size == n or basis.pivots == 1 or status is not Status.CONVERGED:
+            slop = next(slops, 0)
+            if not slop:
+                return
+
+
+def _rows_per_round(n: int, p: int) -> int:
+    return min(n, max(2000, 3 * p))
+
+
+def _settled(problem: Problem, alpha: Floats) -> Floats:
+    is_balanced = abs(alpha @ problem.sign) <= 1e-13 * alpha.sum()
+    return alpha if is_balanced else problem.balanced(alpha)
+
+
+def _most_misplaced(problem: Problem, point: Point, count: int) -> Ints:
+    """The rows that most want αᵢyᵢ to rise, and those that most want it to fall."""
+    sign, alpha = problem.sign, point.alpha
+    chosen = []
+    for way in (1, -1):
+        can_move = np.where(sign == way, alpha < problem.cap, alpha > 0)
+        reluctance = np.where(can_move, -way * sign * point.shortfall, np.inf)
+        chosen.append(np.argpartition(reluctance, count)[:count])
+    return np.concatenate(chosen)

@@ -1,0 +1,316 @@
+"""The linear SVM by Newton's method on a hinge whose corner is rounded ever more tightly.
+
+This is the augmented Lagrangian method. A stage sets each multiplier by its row's shortfall,
+
+    αᵢ = clip(baseᵢ + rateᵢ·sᵢ, 0, Uᵢ),
+
+and finds the hyperplane at which β = Σ αᵢyᵢxᵢ and Σ αᵢyᵢ = 0: the minimum of a piecewise quadratic,
+whose Hessian involves only the band of rows that are not clipped. The next stage takes those α as
+its base, at a higher rate. Rows far from the band are set aside, so a stage reads all of X twice,
+and its Newton steps read only rows near the margin.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.linalg import lapack
+
+from separatrix.linalg import pool
+from separatrix.linalg.arrays import Bools, Floats, Ints
+from separatrix.linalg.jit import compiled
+from separatrix.linalg.matrix import Matrix
+from separatrix.solvers.linear_svm_problem import EPSILON, Point, Problem, sum_terms
+
+_MOST_STAGES = 120
+_MOST_STEPS = 60
+_MOST_FACTORED_COLUMNS = 4000
+_MOST_CONJUGATE_STEPS = 500
+
+
+def newton_stages(problem: Problem, point: Point, tol: float) -> Iterator[Point]:
+    """Yield a point after each stage, until rounding stops the gap from closing."""
+    cost = np.ones_like(problem.upper) if problem.is_hard else problem.upper
+    softness = 0.5 * problem.is_squared
+    width = _first_width(problem, float(cost.mean()), point)
+    radius, best, idle = math.inf, 1.0, 0
+    for _ in range(_MOST_STAGES):
+        rate = cost / (width + softness)
+        base = point.alpha * (width / (width + softness))
+        goal = problem.target(point, tol)
+        before, (point, steps) = point, _solve_stage(problem, point, base, rate, radius, goal)
+        yield point
+
+        moved = point.shortfall - before.shortfall
+        radius = 2 * math.sqrt(float(moved @ moved) / len(moved))
+        # A band much narrower than this would let the rounding of scores decide the multipliers.
+        narrowest = 1e-7 / max(float((point.alpha / cost).max()), 1e-300)
+        idle = 0 if point.gap < best / 2 or width > narrowest else idle + 1
+        if idle > 4:
+            return
+        best = min(best, point.gap)
+        hurry = steps <= 3 and (width > 10 or point.gap < 1e-4)
+        width = min(width, max(width / (10 if hurry else 3), narrowest))
+
+
+def _first_width(problem: Problem, cost: float, point: Point) -> float:
+    """The shortfall over which a multiplier climbs from 0 to its cost, in the first stage."""
+    varying = problem.spread[problem.spread > 0]
+    row_square = len(varying) * float(np.median(varying)) ** 2 if len(varying) else 1.0
+    gentle = cost * row_square / 100  # Newton's method is slow to start on a stiff problem.
+    if problem.is_squared and (gentle < 100 or point.gap < 0.5):
+        return 0.0
+    if problem.is_hard:
+        return gentle
+    if point.gap < 0.5:
+        return 2 * math.sqrt(point.gap) * float((point.alpha / problem.upper).max()) ** -1
+    return max(gentle, 2.0)
+
+
+def _solve_stage(
+    problem: Problem, point: Point, base: Floats, rate: Floats, radius: float, goal: float
+) -> tuple[Point, int]:
+    """Minimise over the rows near the band, and again with more of them if others moved into it."""
+    sign, cap = problem.sign, problem.cap
+    coef, intercept, shortfall = point.coef, point.intercept, point.shortfall
+    near, steps = np.zeros(len(sign), np.bool_), 0
+    while True:
+        level = base + rate * shortfall
+        alpha = np.empty_like(level)
+        _mark_near(level, rate, cap, radius, near, alpha)
+        rows = np.flatnonzero(near) if np.count_nonzero(near) < 0.6 * len(near) else None
+        stage = _Stage(problem, rows, coef, intercept, level, alpha, rate, shortfall)
+        steps += stage.minimise(goal)
+        alpha[slice(None) if rows is None else rows] = stage.alpha
+        point = problem.judge(stage.coef, stage.intercept, alpha, pull=stage.pull)
+        if rows is None or point.gap <= goal:
+            return point, steps
+
+        strayed = np.abs(np.clip(base + rate * point.shortfall, 0, cap) - alpha)
+        strayed[rows] = 0
+        if strayed @ np.abs(point.shortfall) <= stage.rounding_gap and stage.is_balanced:
+            return point, steps
+        # Go only as far as all rows agree to, and keep the strays in view.
+        step, rise = point.coef - coef, shortfall - point.shortfall
+        slope = float(coef @ step - np.clip(level, 0, cap) @ rise)
+        length = _line_search(level, rate, cap, rise, slope, float(step @ step))
+        coef, shortfall = coef + length * step, shortfall - length * rise
+        intercept += length * (point.intercept - intercept)
+        radius = 2 * radius + EPSILON if steps < 2 * _MOST_STEPS else math.inf
+
+
+class _Stage:
+    """Newton's method on some rows, or on all, while the others keep their multipliers."""
+
+    def __init__(
+        self, problem: Problem, rows: Ints | None, coef: Floats, intercept: float,
+        level: Floats, alpha: Floats, rate: Floats, shortfall: Floats,
+    ) -> None:  # fmt: skip
+        self.problem, self.coef, self.intercept = problem, coef, intercept
+        self.pull = problem.pull(alpha)
+        loss, _, self.total, self.excess = sum_terms(
+            shortfall, alpha, problem.sign, problem.upper, problem.is_squared, 0.0
+        )
+        self.X = problem.X if rows is None else problem.X.take(rows)
+        columns = level, alpha, rate, shortfall, problem.sign, problem.upper, problem.cap
+        self.level, self.alpha, self.rate, self.shortfall, self.sign, self.upper, self.cap = (
+            column.copy() if rows is None else column[rows] for column in columns
+        )
+        self.other_loss = loss - self._terms()[0]
+        #: The part of the gap that is due to rounding the corner, and that this stage cannot close.
+        self.rounding_gap = 0.0
+        self.hessian = _Hessian(self.X, self.rate, problem)
+
+    @property
+    def is_balanced(self) -> bool:
+        return abs(self.excess) <= 1e-12 * self.total
+
+    def minimise(self, goal: float) -> int:
+        """Step until the gap is under `goal`, or until only a tighter corner would help."""
+        steps = 0
+        while steps < _MOST_STEPS:
+            pool.checkpoint()
+            band = (self.level > 0) & (self.level < self.cap)
+            step, shift = self.hessian.solve(band, self.pull - self.coef, self.excess)
+            gain = self._move(step, shift, self.sign * (self.X.times(step) + shift))
+            steps += 1
+
+            loss, self.rounding_gap = self._terms()
+            objective = float(self.coef @ self.coef) / 2 + loss + self.other_loss
+            residual = self.pull - self.coef
+            spare = 0.8 * goal * objective - self.rounding_gap
+            if gain <= 0 or gain < -3 * spare or float(residual @ residual) / 2 < spare:
+                break
+            if np.all(np.abs(residual) <= (8 * EPSILON * self.total) * self.problem.spread):
+                break
+        if not self.is_balanced:
+            shift = self.excess / max(self.hessian.weight, float(self.rate.max(initial=1e-300)))
+            self._move(np.zeros_like(self.coef), shift, shift * self.sign)
+        return steps
+
+    def _terms(self) -> tuple[float, float]:
+        squared = self.problem.is_squared
+        loss, gap, _, _ = sum_terms(self.shortfall, self.alpha, self.sign, self.upper, squared, 0.0)
+        return loss, (float(self.alpha @ np.abs(self.shortfall)) if self.problem.is_hard else gap)
+
+    def _move(self, step: Floats, shift: float, rise: Floats) -> float:
+        """Go to the minimum along a line. Return about twice the gain that the step promised."""
+        slope = float((self.coef - self.pull) @ step) - self.excess * shift
+        length = _line_search(self.level, self.rate, self.cap, rise, slope, float(step @ step))
+        self.coef, self.intercept = self.coef + length * step, self.intercept + length * shift
+        growth, excess = _advance(
+            self.level, self.alpha, self.shortfall, self.rate, self.cap, self.sign, rise, length
+        )
+        self.pull = self.pull + self.X.transposed_times(rise)
+        self.total, self.excess = self.total + growth, self.excess + excess
+        return -slope if length else 0.0
+
+
+class _Hessian:
+    """Solves Newton's equations, whose matrix is the penalty's plus Σ rateᵢxᵢxᵢᵀ over the band."""
+
+    def __init__(self, X: Matrix, rate: Floats, problem: Problem) -> None:
+        self.X, self.rate, self.spread = X, rate, problem.spread
+        self.is_factored = X.shape[1] <= _MOST_FACTORED_COLUMNS and is_narrow(problem.X, 30)
+        self.band = np.zeros(len(rate), np.bool_)
+        self.weight = 0.0
+        self.gram: Floats
+
+    def solve(self, band: Bools, residual: Floats, excess: float) -> tuple[Floats, float]:
+        """The steps in β and in the intercept."""
+        rows = np.flatnonzero(band)
+        rate = self.rate[rows]
+        self.weight = float(rate.sum())
+        if not len(rows):  # Nothing curves the intercept, so the line search has to size its step.
+            self.band = band
+            return residual, excess / float(self.rate.max(initial=1e-300))
+        # Centring the band on its own mean uncouples the intercept.
+        if self.is_factored:
+            self._follow(band, len(rows))
+            mean = self.gram[0, 1:] / self.weight
+            step = self._factored(mean, residual - excess * mean)
+        else:
+            X = self.X.take(rows)
+            moments = X.moments(rate)
+            mean, diagonal = moments.mean, 1 + self.weight * moments.spread**2
+            step = _conjugate_gradients(X, rate, diagonal, residual - excess * mean)
+        return step, excess / self.weight - float(mean @ step)
+
+    def _follow(self, band: Bools, size: int) -> None:
+        """Bring the Gram matrix up to date, from the rows that came and went if those are fewer."""
+        changed = band != self.band
+        if np.count_nonzero(changed) + 2 * self.X.shape[1] >= size or not self.band.any():
+            self.gram = self.X.bordered_gram(self.rate * band)
+        else:
+            if (came := changed & band).any():
+                self.gram += self.X.bordered_gram(self.rate * came)
+            if (went := changed & self.band).any():
+                self.gram -= self.X.bordered_gram(self.rate * went)
+        self.band = band
+
+    def _factored(self, mean: Floats, residual: Floats) -> Floats:
+        floor = np.abs(self.gram.diagonal()[1:]) + self.weight * self.spread**2
+        for ridge in (1e-14, 1e-11, 1e-8, 1e-5, 1e-2):  # Rounding may swamp the penalty.
+            matrix = self.gram[1:, 1:] - self.gram[1:, :1] * mean
+            matrix.flat[:: len(mean) + 1] += 1 + ridge * floor
+            _, step, failed = lapack.dposv(matrix.T, residual, lower=True, overwrite_a=True)
+            if not failed:
+                return step
+        return residual / (1 + floor)
+
+
+def is_narrow(X: Matrix, passes: float) -> bool:
+    """Whether factoring a Hessian costs less than so many passes over X."""
+    p = X.shape[1]
+    return p**3 / 50 < passes * (X.stored + 20_000)
+
+
+def _conjugate_gradients(X: Matrix, rate: Floats, diagonal: Floats, residual: Floats) -> Floats:
+    diagonal = 1 + 0.01 * (diagonal - 1) if diagonal.max() < 1e4 * np.median(diagonal) else diagonal
+    step, direction = np.zeros_like(residual), residual / diagonal
+    size, gained, weight = float(residual @ direction), 0.0, float(rate.sum())
+    for count in range(1, _MOST_CONJUGATE_STEPS):
+        pool.checkpoint()
+        scores = X.times(direction)
+        scores -= float(rate @ scores) / weight
+        product = direction + X.transposed_times(rate * scores)
+        curvature = float(direction @ product)
+        if not curvature > 0:
+            break
+        length = size / curvature
+        step += length * direction
+        gained += length * size
+        if count * length * size < 0.05 * gained:
+            break
+        residual = residual - length * product
+        scaled = residual / diagonal
+        before, size = size, float(residual @ scaled)
+        direction = scaled + (size / before) * direction
+    return step
+
+
+def _line_search(
+    level: Floats, rate: Floats, cap: Floats, rise: Floats, slope: float, curvature: float
+) -> float:
+    """The root of the objective's slope along a line, which is piecewise linear and increasing."""
+    if not slope < 0:
+        return 0.0
+    low, high, length = 0.0, math.inf, 1.0
+    for _ in range(100):
+        change, bend = _slope_change(level, rate, cap, rise, length)
+        value, bend = slope + length * curvature + change, curvature + bend
+        if abs(value) <= 1e-13 * -slope:
+            break
+        low, high = (length, high) if value < 0 else (low, length)
+        length = length - value / bend if bend > 0 else math.inf
+        if not low < length < high:
+            length = 8 * low if high == math.inf else (low + high) / 2 if low else high / 8
+        if high - low <= 1e-13 * low or low > 1e30:
+            break
+    return length
+
+
+@compiled
+def _slope_change(
+    level: Floats, rate: Floats, cap: Floats, rise: Floats, length: float
+) -> tuple[float, float]:
+    change = bend = 0.0
+    for i in range(len(level)):
+        moved = level[i] - length * rate[i] * rise[i]
+        clipped = _clip(moved, cap[i])
+        change += (_clip(level[i], cap[i]) - clipped) * rise[i]
+        bend += rate[i] * rise[i] * rise[i] if clipped == moved else 0.0
+    return change, bend
+
+
+@compiled
+def _advance(
+    level: Floats, alpha: Floats, shortfall: Floats, rate: Floats, cap: Floats, sign: Floats,
+    rise: Floats, length: float,
+) -> tuple[float, float]:  # fmt: skip
+    """Raise the margins, and overwrite `rise` with the change in each αᵢyᵢ."""
+    growth = excess = 0.0
+    for i in range(len(level)):
+        shortfall[i] -= length * rise[i]
+        level[i] -= length * rate[i] * rise[i]
+        clipped = _clip(level[i], cap[i])
+        change = clipped - alpha[i]
+        alpha[i], rise[i] = clipped, change * sign[i]
+        growth += change
+        excess += change * sign[i]
+    return growth, excess
+
+
+@compiled
+def _mark_near(
+    level: Floats, rate: Floats, cap: Floats, radius: float, near: Bools, alpha: Floats
+) -> None:
+    for i in range(len(level)):
+        alpha[i] = _clip(level[i], cap[i])
+        near[i] |= abs(level[i] - alpha[i]) <= radius * rate[i]
+
+
+@compiled
+def _clip(value: float, cap: float) -> float:
+    value = value if value > 0 else 0.0
+    return value if value < cap else cap

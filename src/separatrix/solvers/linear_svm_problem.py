@@ -1,0 +1,167 @@
+"""The linear SVM's problem, and the duality gap by which every method for it is judged.
+
+With shortfalls sᵢ = 1 − yᵢ(β0 + xᵢ·β) and costs Uᵢ:
+
+    minimise  ‖β‖²/2 + Σ Uᵢ max(0, sᵢ)
+    maximise  Σ αᵢ − ‖Σ αᵢyᵢxᵢ‖²/2   subject to  0 ≤ αᵢ ≤ Uᵢ,  Σ αᵢyᵢ = 0.
+
+The squared hinge squares each max(0, sᵢ). Its dual has no upper bounds, and loses Σ αᵢ²/4Uᵢ.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from separatrix.linalg.arrays import Floats
+from separatrix.linalg.jit import compiled
+from separatrix.linalg.matrix import Matrix
+
+EPSILON = 2.0**-52
+
+
+@dataclass(frozen=True)
+class Point:
+    """A hyperplane for the centred columns, with feasible multipliers that vouch for it."""
+
+    coef: Floats
+    intercept: float
+    alpha: Floats
+    shortfall: Floats
+    #: Σ αᵢyᵢxᵢ, which equals `coef` at the optimum.
+    pull: Floats
+    objective: float
+    #: The objective less the dual's, over the objective.
+    gap: float
+    #: Whether pivots ended here, having found no row out of place.
+    is_vertex: bool = False
+
+
+class InseparableError(Exception):
+    """The classes' convex hulls meet, so there is no hard margin."""
+
+
+class Problem:
+    def __init__(self, X: Matrix, sign: Floats, upper: Floats, squared: bool) -> None:
+        n, p = X.shape
+        moments = X.moments(np.ones(n))
+        self.center, self.spread = moments.mean, moments.spread
+        self.X = X.standardised(self.center, np.ones(p))
+        self.sign, self.upper = sign, upper
+        self.is_hard = math.isinf(upper[0])
+        self.is_squared = squared and not self.is_hard
+        #: The upper bound on each multiplier.
+        self.cap = np.full(n, math.inf) if self.is_squared else upper
+
+    @cached_property
+    def class_costs(self) -> tuple[float, float]:
+        """Σ Uᵢ over the negative class and over the positive one."""
+        negative, positive = np.bincount(self.sign > 0, self.upper, 2).tolist()
+        return negative, positive
+
+    def shortfall(self, coef: Floats, intercept: float) -> Floats:
+        return 1 - self.sign * (self.X.times(coef) + intercept)
+
+    def pull(self, alpha: Floats) -> Floats:
+        return self.X.transposed_times(alpha * self.sign)
+
+    def origin(self) -> Point:
+        n, p = self.X.shape
+        return self.judge(np.zeros(p), 0.0, np.zeros(n), np.ones(n), np.zeros(p))
+
+    def judge(
+        self,
+        coef: Floats,
+        intercept: float,
+        alpha: Floats,
+        shortfall: Floats | None = None,
+        pull: Floats | None = None,
+    ) -> Point:
+        """Measure the gap as a sum of terms that are never negative, so that nothing cancels.
+
+        What lies within the rounding of a score or of `pull` counts as zero: a cost of 1e10 would
+        otherwise magnify the last bit into a gap that no float64 answer could close.
+        """
+        shortfall = self.shortfall(coef, intercept) if shortfall is None else shortfall
+        pull = self.pull(alpha) if pull is None else pull
+        rounding = 32 * EPSILON * (1 + abs(intercept) + float(np.abs(coef) @ self.spread))
+        loss, gap, total, excess = sum_terms(
+            shortfall, alpha, self.sign, self.upper, self.is_squared, rounding
+        )
+        residual = np.maximum(np.abs(coef - pull) - (32 * EPSILON * total) * self.spread, 0)
+        gap += float(residual @ residual) / 2
+        objective = float(coef @ coef) / 2 + loss
+        if self.is_hard and (worst := float(shortfall.max()) - rounding) > 0:
+            # Stretching the hyperplane's scores by 1 / (1 − worst) would make it feasible.
+            stretched = objective / (1 - worst) ** 2 if worst < 1 else math.inf
+            gap, objective = gap + stretched - objective, stretched
+        is_feasible = abs(excess) <= 1e-11 * total
+        relative = abs(gap) / objective if is_feasible and 0 < objective < math.inf else 1.0
+        relative = relative if relative < 1 else 1.0  # α = 0 proves that much.
+        return Point(coef, intercept, alpha, shortfall, pull, objective, relative)
+
+    def target(self, point: Point, tol: float) -> float:
+        """The gap to reach: `tol`, or less where β = 0 would do nearly as well.
+
+        With a rare class or a small cost, even a useless hyperplane is close to the optimum in
+        value. The gap must then also be small beside what the columns gain.
+        """
+        if self.is_hard:
+            return tol
+        gain = self.flat_objective / point.objective - 1 + point.gap
+        return min(tol, max(10 * tol * gain, 4 * EPSILON))
+
+    @cached_property
+    def flat_objective(self) -> float:
+        """The least objective with β = 0."""
+        low, high = sorted(self.class_costs)
+        return 4 * low * (high / (low + high)) if self.is_squared else 2 * low
+
+    def cancels(self, point: Point, within: float) -> bool:
+        """Whether the two classes, weighted by the multipliers, have the same mean."""
+        total = float(point.alpha.sum())
+        size = np.where(self.spread > 0, within * total * self.spread, math.inf)
+        return total > 0 and bool(np.all(np.abs(point.pull) <= size))
+
+    def flattened(self, point: Point) -> Point | None:
+        """The solution with β = 0, if the multipliers of `point` prove it to be the optimum."""
+        if self.is_hard or not self.cancels(point, 1e-12):
+            return None
+        negative, positive = self.class_costs
+        lead = (positive - negative) / (positive + negative)
+        intercept = lead if self.is_squared else float(np.sign(round(lead, 14)))
+        coef = np.zeros_like(point.coef)
+        flat = self.judge(coef, intercept, point.alpha, 1 - intercept * self.sign, coef)
+        return flat if flat.gap <= 1e-12 else None
+
+    def balanced(self, alpha: Floats) -> Floats:
+        """Restore Σ αᵢyᵢ = 0, leaving multipliers that are at a bound alone if possible."""
+        excess = float(alpha @ self.sign)
+        if excess == 0:
+            return alpha
+        room = np.minimum(alpha, self.cap - alpha)
+        if room.sum() < abs(excess):
+            room = alpha * (self.sign * excess > 0)
+        return np.clip(alpha - (excess / room.sum()) * room * self.sign, 0, self.cap)
+
+
+@compiled
+def sum_terms(
+    shortfall: Floats, alpha: Floats, sign: Floats, upper: Floats, squared: bool, rounding: float
+) -> tuple[float, float, float, float]:
+    """The loss, the rows' share of the gap, Σ αᵢ and Σ αᵢyᵢ. Infinite costs add no loss."""
+    loss = gap = total = excess = 0.0
+    for i in range(len(alpha)):
+        short = shortfall[i] if abs(shortfall[i]) > rounding else 0.0
+        slack = short if short > 0 else 0.0
+        cost = upper[i] if upper[i] < math.inf else 0.0
+        if squared:
+            loss += cost * slack * slack
+            gap += cost * (slack - alpha[i] / (2 * cost)) ** 2 + alpha[i] * (slack - short)
+        else:
+            loss += cost * slack
+            gap += (cost - alpha[i]) * slack + alpha[i] * (slack - short)
+        total += alpha[i]
+        excess += alpha[i] * sign[i]
+    return loss, gap, total, excess
