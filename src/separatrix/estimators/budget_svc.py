@@ -133,8 +133,8 @@ def _search(
     space: Space, pair: Pair, budget: float, effort: Effort, start: PairFit | None
 ) -> list[PairFit]:
     """Return the fits that came nearest to the budget from each side."""
-    closeness = _ROUNDING if len(pair.rows) <= SMALL else effort.tol
-    inner = replace(effort, tol=max(min(closeness, effort.tol) / 100, _ROUNDING))
+    closeness = _ROUNDING if len(pair.rows) <= SMALL else effort.tol / 2
+    inner = replace(effort, tol=max(min(closeness, effort.tol) / 1000, _ROUNDING))
     nearest: dict[bool, PairFit] = {}
     latest = start
 

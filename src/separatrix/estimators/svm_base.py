@@ -16,6 +16,7 @@ from separatrix.errors import DataError, NotSeparableError
 from separatrix.estimators import svm_calibration, svm_kernels, svm_scores, validation
 from separatrix.estimators.base import Classifier, TrainingData
 from separatrix.estimators.hyperplane import Hyperplane
+from separatrix.estimators.linear_svc import warn_no_hyperplane
 from separatrix.estimators.scaling import column_scaling
 from separatrix.estimators.svm_sample import Pair, Sample
 from separatrix.estimators.svm_spaces import Effort, KernelSpace, LinearSpace, PairFit, Space
@@ -107,6 +108,9 @@ class PairwiseSVM(Classifier, ABC):
             self._gather(data, sample, fits)
         self._previous_fits = fits if self.warm_start else []
         self._record_fits(fits)
+        flat = [fit.pair for fit in fits if self.kernel == "linear" and not fit.norm]
+        if flat:
+            warn_no_hyperplane(f"the classes {self._name(flat[0])}" if len(fits) > 1 else "")
         worst = max(fits, key=lambda fit: (fit.gap > self.tol, fit.gap))
         self._record_convergence(
             Status.CONVERGED if worst.gap <= self.tol else worst.status, worst.gap

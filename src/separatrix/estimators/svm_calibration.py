@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from separatrix.estimators.logistic import LogisticRegression
 from separatrix.estimators.svm_sample import Sample
 from separatrix.estimators.svm_spaces import Effort, PairFit, Space
 from separatrix.linalg.arrays import Floats, Ints
@@ -12,6 +13,8 @@ FOLDS = 5
 #: With this many held-out rows of each class, more folds would not change two parameters.
 _ENOUGH_HELD_OUT = 1000
 _FOLD_TOLERANCE = 0.02
+#: Up to this many rows, full precision costs no more than that tolerance.
+_TINY = 240
 #: Where held-out scores say nothing, or point the wrong way, the curve still rises this much.
 _LEAST_SLOPE = 1e-3
 
@@ -32,7 +35,8 @@ def calibrate(
     pair, is_positive = fit.pair, fit.pair.sign > 0
     # A fit without a class's only row would mean nothing, so that row keeps its training score.
     scores, is_scored = pair.sign * fit.margins, np.zeros(len(folds), bool)
-    rough = Effort(max(effort.tol, _FOLD_TOLERANCE), effort.max_steps, finishes_small=False)
+    is_tiny = len(folds) <= _TINY
+    rough = Effort(max(effort.tol, _FOLD_TOLERANCE), effort.max_steps, finishes_small=is_tiny)
     for fold in range(FOLDS):
         is_held_out = folds == fold
         kept, held_out = np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out)
@@ -49,8 +53,6 @@ def calibrate(
 def _fit_curve(
     scores: Floats, is_positive: Ints, frequency: Floats, weight: Floats
 ) -> tuple[float, float]:
-    from separatrix.estimators.logistic import LogisticRegression
-
     # Laplace's rule of succession keeps the slope finite when the scores separate the classes.
     counts = np.maximum(np.bincount(is_positive, frequency, 2), 1.0)
     target = np.where(is_positive, (counts[1] + 1) / (counts[1] + 2), 1 / (counts[0] + 2))

@@ -82,7 +82,7 @@ class Sample:
     def divide(self, dual_coef: Floats, costs: Floats) -> Floats:
         """Hand each member's multipliers to its rows, filling each to its bound before the next."""
         if len(self.rows) == len(self.used):
-            return dual_coef
+            return dual_coef[:, self.member_of]
         order = np.argsort(self.member_of, kind="stable")
         members, weight = self.member_of[order], self._row_weight[order]
         before = np.cumsum(weight) - weight

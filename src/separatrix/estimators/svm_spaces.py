@@ -13,6 +13,7 @@ from separatrix.linalg.arrays import Floats, Ints
 from separatrix.linalg.kernel_gram import Gram
 from separatrix.linalg.matrix import Matrix
 from separatrix.solvers.kernel_svm import solve_kernel_svm
+from separatrix.solvers.linear_svm import solve_linear_svm
 from separatrix.solvers.status import Monitor, Status, unmonitored
 
 #: Problems of up to this many rows are solved to full precision, whatever the tolerance.
@@ -87,8 +88,6 @@ class LinearSpace(Space):
         return self._X if np.array_equal(rows, np.arange(self._X.shape[0])) else self._X.take(rows)
 
     def solve(self, pair: Pair, cost: float, effort: Effort, start: PairFit | None) -> PairFit:
-        from separatrix.solvers.linear_svm import solve_linear_svm
-
         X = self._rows(pair.rows)
         found = solve_linear_svm(
             X,

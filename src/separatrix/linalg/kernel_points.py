@@ -26,6 +26,8 @@ _SPARSE_DENSITY = 0.3
 _RARE_SHARE = 0.03
 #: Beyond this, ‖u‖² + ‖v‖² − 2u·v would lose more than 1e-12 to cancellation.
 _VAST = 100.0
+#: Small problems can afford to lose nothing.
+_VAST_IF_SMALL = 5.0
 _MOST_VAST_SPARSE_COLUMNS = 64
 
 
@@ -84,7 +86,8 @@ class Embedding:
         if not self.is_radial:
             return np.empty(0, np.intp)
         reach = _largest_deviation(X, self.shift) * self.factor
-        vast = np.flatnonzero(reach > _VAST)
+        is_small = X.shape[0] <= 1000 and X.shape[1] <= 30
+        vast = np.flatnonzero(reach > (_VAST_IF_SMALL if is_small else _VAST))
         if sparse.issparse(X):
             return vast[np.argsort(-reach[vast])[:_MOST_VAST_SPARSE_COLUMNS]]
         return vast

@@ -40,7 +40,8 @@ def finish(block: Floats, target: Floats, coef: Floats, lower: Floats, upper: Fl
         support = np.flatnonzero(coef)
         rows = block[support, :size]
         residual = target - coef[support] @ rows
-        noise = 4 * _EPSILON * (np.abs(target) + np.abs(coef[support]) @ np.abs(rows, out=rows))
+        squares = target**2 + coef[support] ** 2 @ np.square(rows, out=rows)
+        noise = 3 * _EPSILON * np.sqrt(squares)
         outcome, n_basic, taken = _pivot(
             block, shift, factor, basis, n_basic, residual, noise, coef, lower, upper
         )

@@ -125,8 +125,12 @@ class _Dual:
         self.steps = self.stiff_rounds = 0
         #: The last round's share of the objective, a fair guess at what is still to come.
         self.gain = 0.0
+        #: The violation that is put down to rounding, in units of the noise.
+        self.noise_multiple = 8.0
         self.is_unbounded = False
-        self.matrix: KernelMatrix = gram.exact() if is_exact else gram.rough()
+        self.matrix: KernelMatrix = (
+            gram.exact() if is_exact or len(rows) <= _SMALLEST_SET else gram.rough()
+        )
         if self.all_coef.any():
             some = rows[np.flatnonzero(self.all_coef)[:16]]
             norms = np.sqrt(np.abs(self.matrix.block(some, some).diagonal()))
@@ -218,15 +222,14 @@ class _Dual:
         self.noise = float(np.finfo(self.matrix.dtype).eps * self.reach * np.sqrt(terms @ terms))
         self.peak_noise = max(self.peak_noise, self.noise)
         #: The violation below which there is only rounding.
-        self.floor = 200 * _EPSILON + (0 if self.is_rough else 8 * self.noise)
+        self.floor = 200 * _EPSILON + (0 if self.is_rough else self.noise_multiple * self.noise)
 
     def measure_noise(self, found: _Assessment) -> float:
         """The typical error of the residuals that matter, which are those nearest the margin."""
         if self.is_rough and self.all_coef.any():
             count = min(max(found.n_free, _AUDITED_ROWS), len(self.rows))
             near = np.sort(np.argpartition(self.comfort.min(axis=0), count - 1)[:count])
-            probes, support = near[:: count // _AUDITED_ROWS], np.flatnonzero(self.all_coef)
-            probes = probes[:_AUDITED_ROWS]
+            probes, support = near[:: -(-count // _AUDITED_ROWS)], np.flatnonzero(self.all_coef)
             scores = self.gram.audit(self.rows[probes], self.rows[support], self.all_coef[support])
             errors = self.sign[probes] - scores - self.all_residual[probes]
             self.noise = float(np.sqrt(np.mean(errors**2)))
@@ -235,8 +238,8 @@ class _Dual:
     def shelve_settled_rows(self, found: _Assessment) -> None:
         if len(self.active) <= 2 * _SMALLEST_SET:
             return
-        is_settled = np.minimum(*self.comfort) > SHELVE * found.violation
-        if np.count_nonzero(is_settled) < SHARE * len(self.active):
+        is_settled = np.minimum(*self.comfort) > found.violation / 2
+        if np.count_nonzero(is_settled) < len(self.active) / 5:
             return
         shelved, kept = self.active[is_settled], np.flatnonzero(~is_settled)
         self.all_residual[shelved] = self.residual[is_settled]
@@ -249,7 +252,7 @@ class _Dual:
 
     def _working_set(self, n_free: int) -> Ints:
         """The worst violators from both sides, and the last round's free coefficients."""
-        wanted = max(_SMALLEST_SET, len(self.active) // DIV, 2 * n_free)
+        wanted = max(_SMALLEST_SET, len(self.active) // 8, 2 * n_free)
         size = min(wanted, _LARGEST_STIFF_SET if self.stiff_rounds else _LARGEST_SET)
         if len(self.active) <= 1.25 * size:
             return np.arange(len(self.active))
@@ -279,6 +282,8 @@ class _Dual:
                 target = residual + before @ block[:, : len(chosen)]
                 status = active_set.finish(block, target, after, lower, upper)
                 self.is_unbounded = status is Status.UNBOUNDED
+                # If even exact solutions keep leaving violations, the estimate of noise is low.
+                self.noise_multiple *= 1.5 if self.gain < 1e-8 else 1.0
 
         norms = self.all_norms[self.active[chosen]] = np.sqrt(np.abs(block.diagonal()))
         self.reach = float(norms[after != 0].max(initial=0.0))
@@ -333,6 +338,3 @@ def _assess(
         rising[i] = -pull if would_rise else np.inf
         falling[i] = np.inf if would_rise else pull
     return intercept, highest - lowest, excess, n_free
-
-
-SHELVE, SHARE, DIV = 0.35, 0.2, 8
