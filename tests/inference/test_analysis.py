@@ -132,7 +132,9 @@ def test_marginal_effects_follow_their_definition(classes):
 def objective(Z, y, flat, firth=False):
     coef = np.vstack([np.zeros(Z.shape[1]), flat.reshape(-1, Z.shape[1])])
     logs = log_softmax(Z @ coef.T, axis=1)
-    penalty = np.linalg.slogdet(Z.T * np.exp(logs.sum(axis=1)) @ Z)[1] / 2 if firth else 0
+    penalty = (
+        max(np.linalg.slogdet(Z.T * np.exp(logs.sum(axis=1)) @ Z)[1] / 2, -1e6) if firth else 0
+    )
     return logs[np.arange(len(y)), y].sum() + penalty
 
 
@@ -140,7 +142,12 @@ def best_with(Z, y, size, place, value, firth=False):
     def loss(rest):
         return -objective(Z, y, np.insert(rest, place, value), firth)
 
-    return -optimize.minimize(loss, np.zeros(size - 1), jac="3-point", tol=1e-9).fun
+    # Firth's objective can have several peaks, as it does for the 14 rows below.
+    starts = np.random.default_rng(0).normal(0, 2, (8 * firth, size - 1))
+    found = [
+        optimize.minimize(loss, s, jac="3-point", tol=1e-7) for s in [np.zeros(size - 1), *starts]
+    ]
+    return -min(each.fun for each in found)
 
 
 @pytest.mark.parametrize(
@@ -242,6 +249,14 @@ def test_clusters_may_straddle_pieces():
     sums = sums @ inference.summary().covariance_matrix
     found = inference.summary(clusters=clusters.astype(str).astype(object)).covariance_matrix
     assert_allclose(found, sums.T @ sums * 7 / 6, rtol=1e-6)
+
+
+def test_a_tall_table_is_checked_in_every_row():
+    X, y = simulate(50_000)
+    fitted = sx.LogisticRegression(C=np.inf).fit(X, y)
+    X[49_999, 0] = np.nan
+    with pytest.raises(sx.DataError, match="row 49999, column 0"):
+        sx.summary(fitted, X, y)
 
 
 def test_class_weights_get_robust_errors_that_ignore_their_scale():

@@ -47,9 +47,10 @@ def leave_one_out(sample: Sample) -> LeftOut:
 def squared_pearson(sample: Sample) -> Floats:
     """Each observation's term in Pearson's χ²."""
     probability = sample.probability
-    terms = (sample.likelihood.observed - probability) ** 2
+    terms = sample.likelihood.observed - probability
+    terms *= terms
     with np.errstate(over="ignore"):
-        terms /= np.maximum(probability, np.finfo(float).tiny)
+        np.divide(terms, probability, out=terms, where=probability > 0)
         return terms.sum(axis=0) * sample.weight_per_copy
 
 

@@ -108,13 +108,15 @@ def of_columns(sample: Sample, terms: Iterable[Ints]) -> tuple[list[str], list[F
         standard = rows.columns.take_columns(columns).to_dense()
         return standard * basis.scale[columns] + basis.center[columns]
 
-    def binary(values: Floats) -> Bools:
-        return np.minimum(np.abs(values), np.abs(values - 1)).max(axis=0) < 1e-12
+    def binary(columns: Ints, rows: Design = design) -> Bools:
+        found = values(columns, rows)
+        distance = np.minimum(np.abs(found), np.abs(found - 1)).max(axis=0)
+        return distance < 1e-9 * np.minimum(basis.scale[columns], 1)
 
-    suspects = basis.kept[binary(values(basis.kept, design.take(np.arange(min(len(design), 50)))))]
-    indicators = [column for column in suspects if binary(values(np.array([column])))[0]]
+    suspects = basis.kept[binary(basis.kept, design.take(np.arange(min(len(design), 50))))]
+    indicators = np.array([j for j in suspects if binary(np.array([j]))[0]], int)
     for term in terms:
-        members = np.intersect1d(term, indicators).astype(int)
+        members = np.intersect1d(term, indicators)
         exclusive = len(members) > 1 and values(members).sum(axis=1).max() < 1.5
         for group in [members] if exclusive else members[:, None]:
             baseline = mean_probability_if(sample, group, np.zeros(len(group)))

@@ -124,11 +124,15 @@ class Likelihood:
         free[-self.equations :, self.design.basis.positions] = True
         return free
 
-    def expand(self, parameters: Floats, with_penalty: bool = False) -> Expansion:
+    def coefficients(self, parameters: Floats) -> Floats:
+        """The parameters in the solver's layout."""
         coef = np.zeros(self._free.shape)
         coef[self._free] = parameters
+        return coef
+
+    def expand(self, parameters: Floats, with_penalty: bool = False) -> Expansion:
         rows = FirthRows(self._rows, self._free) if with_penalty and self.firth else self._rows
-        return rows.expand(coef)
+        return rows.expand(self.coefficients(parameters))
 
     def gradient(self, at: Expansion) -> Floats:
         return -at.gradient[self._free]

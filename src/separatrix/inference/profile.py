@@ -18,6 +18,8 @@ from separatrix.linalg.arrays import Floats
 _SHORT_STEP = 1e-4
 _MOST_STEPS = 300
 _MOST_HALVINGS = 60
+_MOST_RESTARTS = 4
+_EXTRA_STARTS = 12
 _ENDS_PER_PASS = 128
 
 
@@ -79,20 +81,43 @@ def interval_end(likelihood: Likelihood, start: Floats, contrast: Floats, floor:
         step, multiplier = _towards_end(excess, point.gradient, contrast, point.root)
         return point.root, step, multiplier * contrast
 
-    end = _walk(likelihood, start, propose)
-    reached = abs(likelihood.value(end) - floor) < 1e-4 if np.isfinite(end).all() else False
-    return float(contrast @ end) if reached else np.nan
+    best = np.nan
+    for _ in range(_MOST_RESTARTS):
+        end = _walk(likelihood, start, propose)
+        if np.isnan(end).any() or abs(likelihood.value(end) - floor) > 1e-4 + 1e-13 * abs(floor):
+            break
+        best = np.fmax(best, contrast @ end)
+        if not likelihood.firth:
+            break
+        # Firth's objective need not be concave. Another ridge may pass this end above the floor.
+        ridges = [
+            restricted_maximum(likelihood, contrast[None], guess)
+            for guess in _scattered(likelihood, contrast, best)
+        ]
+        higher = [(value, top) for top, value in ridges if value > floor + 1e-6]
+        if not higher:
+            break
+        start = max(higher, key=lambda ridge: ridge[0])[1]
+    return float(best)
 
 
-def restricted_maximum(likelihood: Likelihood, zeros: Floats) -> float:
-    """The objective's maximum where zeros·θ = 0. Firth's penalty stays that of the whole model."""
+def _scattered(likelihood: Likelihood, contrast: Floats, value: float) -> Floats:
+    """Points with c·θ = value. Second ridges are a trait of very few rows, so those get more."""
+    size = len(contrast)
+    count = _EXTRA_STARTS if len(likelihood.design) < 10 * size and size <= 12 else 0
+    points = np.vstack([np.zeros(size), np.random.default_rng(0).normal(0, 3, (count, size))])
+    return points + np.outer(value - points @ contrast, contrast / (contrast @ contrast))
+
+
+def restricted_maximum(likelihood: Likelihood, held: Floats, start: Floats) -> tuple[Floats, float]:
+    """The maximum, and its value, with held·θ as at the start. Firth's penalty is the whole one."""
 
     def propose(point: Point) -> tuple[Floats, Floats, Floats]:
-        root = point.root @ linalg.null_space(zeros @ point.root)
+        root = point.root @ linalg.null_space(held @ point.root)
         return root, point.gradient @ root, np.zeros_like(point.gradient)
 
-    top = _walk(likelihood, np.zeros(zeros.shape[1]), propose)
-    return likelihood.value(top) if np.isfinite(top).all() else np.nan
+    top = _walk(likelihood, start, propose)
+    return top, np.nan if np.isnan(top).any() else likelihood.value(top)
 
 
 def _walk(
@@ -103,6 +128,8 @@ def _walk(
     """Take proposed steps root·step, each shortened until it raises ℓ(θ) + tilt·θ. NaN if lost."""
     for _ in range(_MOST_STEPS):
         point = likelihood.at(parameters)
+        if not np.isfinite(point.value):
+            break
         root, step, tilt = propose(point)
         move, promise = root @ step, step @ step
         if promise < (_SHORT_STEP / 10) ** 2:

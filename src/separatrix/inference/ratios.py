@@ -1,6 +1,7 @@
 """Likelihood-ratio tests: of each term, and between nested fits."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from scipy import linalg
@@ -24,7 +25,7 @@ def term_tests(sample: Sample, terms: Mapping[str, Ints]) -> Table:
         df[place] = sample.likelihood.equations * (sample.basis.size - smaller.design.basis.size)
         values[place] = _value_within(sample, smaller) if df[place] else full
     ratio = np.maximum(2 * (full - values), 0)
-    table: dict[str, Floats | Ints | list[str]] = {"term": list(terms), "df": df}
+    table: dict[str, Any] = {"term": list(terms), "df": df}
     if not sample.likelihood.firth:
         table["deviance"] = 2 * (statistics.saturated(sample) - values)
         table["aic"] = 2 * (len(sample.estimate) - df - values - statistics.orderings(sample))
@@ -49,13 +50,13 @@ def nested_tests(samples: Sequence[Sample], names: Sequence[str]) -> Table:
         full = larger.likelihood.value(larger.estimate)
         ratio[place] = max(2 * (full - _value_within(larger, smaller)), 0)
     df = np.diff(sizes, prepend=sizes[0])
-    table = {
+    table: dict[str, Any] = {
         "model": list(names),
         "parameters": sizes,
         "deviance": np.array([2 * (statistics.saturated(each) - each.value) for each in samples]),
         "df": np.array([None, *df[1:].tolist()]),
     }
-    return Table("Likelihood-ratio tests between nested fits", table | _tested(ratio, df))  # type: ignore[operator]
+    return Table("Likelihood-ratio tests between nested fits", table | _tested(ratio, df))
 
 
 def _tested(ratio: Floats, df: Ints) -> dict[str, Floats]:
@@ -71,7 +72,7 @@ def _value_within(larger: Sample, smaller: Sample | Refit) -> float:
     if inside is None:
         return np.nan
     zeros = np.kron(np.eye(larger.likelihood.equations), linalg.null_space(inside.T).T)
-    return restricted_maximum(larger.likelihood, zeros)
+    return restricted_maximum(larger.likelihood, zeros, np.zeros(zeros.shape[1]))[1]
 
 
 def _require_same_rows(first: Sample, second: Sample) -> None:

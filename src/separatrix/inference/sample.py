@@ -22,6 +22,8 @@ from separatrix.solvers.logistic import Penalty, fit_logistic
 from separatrix.solvers.smooth import Stopping
 from separatrix.solvers.status import Status
 
+_ROWS_FOR_MOMENTS = 4096
+
 
 @dataclass(frozen=True)
 class Refit:
@@ -96,7 +98,15 @@ class Sample:
 
     @cached_property
     def probability(self) -> Floats:
-        return softmax(self.scores, self.likelihood.shift)[0]
+        scores, shift = self.scores, self.likelihood.shift
+        probability = np.empty((len(scores) + 1, len(self.rows)))
+
+        def fill(span: tuple[int, int]) -> None:
+            rows = np.s_[:, span[0] : span[1]]
+            probability[rows] = softmax(scores[rows], None if shift is None else shift[rows])[0]
+
+        pool.run(fill, pool.spans(len(self.rows), (1 << 16) // len(probability)))
+        return probability
 
     def residuals(self) -> Floats:
         """Each observation's weighted residual in each equation."""
@@ -143,6 +153,7 @@ class Sample:
             Penalty(0.0, 0.0, np.ones(len(columns))),
             Stopping(1e-8, 10_000),
             intercept=self.basis.intercept,
+            warm=self._guess_without(columns),
         )
         design = Design(self.design.columns, replace(self.basis, kept=columns[~fit.aliased]))
         if fit.separation and fit.separation.complete:
@@ -150,6 +161,16 @@ class Sample:
         limit = loss.conceding(fit.separation.won) if fit.separation else loss
         value = -Rows(matrix, limit).expand(fit.solution.coef).loss
         return Refit(design, value if fit.solution.status is Status.CONVERGED else math.nan)
+
+    def _guess_without(self, columns: Ints) -> Floats | None:
+        """The maximum of the likelihood's quadratic model with every other column's slope zero."""
+        if self.penalised or self.separated or not len(columns):
+            return None
+        positions, wanted = self.basis.positions, np.r_[0, columns + 1]
+        dropped = np.tile(~np.isin(positions, wanted), self.likelihood.equations)
+        shift = np.linalg.lstsq(self.root[dropped], self.estimate[dropped])[0]
+        coef = self.likelihood.coefficients(self.estimate - self.root @ shift)
+        return coef[:, wanted]
 
     @cached_property
     def _moments(self) -> Moments:
@@ -185,7 +206,8 @@ def gather(
             f"{fitted.classes_.tolist()[:20]}. Pass the y that was given to fit."
         )
     n_rows, rows = features.shape[0], np.flatnonzero(loss.weight)
-    copies, weighted = np.ones(len(rows)), False
+    copies: Floats = np.ones(len(rows))
+    weighted = False
     if sample_weight is not None:
         given = validation.as_numbers("sample_weight", sample_weight, n_rows)[rows]
         if kind == "frequency" or (kind is None and (given == np.floor(given)).all()):
@@ -212,6 +234,8 @@ def gather(
             class_weighted=not np.allclose(loss.weight, frequency, rtol=1e-12, atol=0),
             sampling_weighted=weighted,
         )
+        if not math.isfinite(sample.value):
+            fitted._reject_non_finite(features)
         if fitted.converged_ and not fitted.penalised and not sample.is_at_optimum():
             raise DataError(
                 "These are not the data that the model was fitted to: its coefficients do not "
@@ -227,7 +251,13 @@ def _against_first(coef: Floats) -> Floats:
 
 def _design(fitted: LogisticRegression, features: Features, weight: Floats) -> Design:
     matrix = as_matrix(features)
-    moments = matrix.moments(weight)
+    # Any centre and scale near the true ones will do, so a tall table gives them from a few rows.
+    moments = None
+    if len(weight) > 10 * _ROWS_FOR_MOMENTS and not fitted.direction_.any():
+        some = np.arange(0, len(weight), len(weight) // _ROWS_FOR_MOMENTS)
+        moments = matrix.take(some).moments(weight[some])
+    if moments is None or not (moments.spread > 0).all():
+        moments = matrix.moments(weight)
     if not np.isfinite(moments.mean + moments.spread).all():
         fitted._reject_non_finite(features)
     intercept = bool(fitted.fit_intercept)

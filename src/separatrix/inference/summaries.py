@@ -182,7 +182,7 @@ class Summary:
                 **{name: _strings(values[name]) for name in _TEXT},  # type: ignore[arg-type]
                 method=str(values["method"]),
                 estimate=_array(arrays, "estimate", *shape),
-                aliased=[int(place) for place in values["aliased"]],
+                aliased=[range(shape[1])[place] for place in values["aliased"]],
                 statistics=_statistics(values["statistics"]),
                 covariance=_covariance(values, arrays) if "errors" in values else None,
                 penalty=values["penalty"] and dict(values["penalty"]),
@@ -213,7 +213,7 @@ def _statistics(values: Mapping[str, Any]) -> Statistics:
     known = {each.name: values[each.name] for each in dataclasses.fields(Statistics)}
     if not all(value is None or isinstance(value, int | float) for value in known.values()):
         raise TypeError("statistics must be numbers")
-    return Statistics(**{name: np.nan if value is None else value for name, value in known.items()})  # type: ignore[arg-type]
+    return Statistics(**{name: np.nan if value is None else value for name, value in known.items()})
 
 
 def _covariance(values: Mapping[str, Any], arrays: Mapping[str, Any]) -> Covariance:
