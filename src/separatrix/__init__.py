@@ -20,9 +20,16 @@ if TYPE_CHECKING:
     from separatrix.estimators.svc import SVC
     from separatrix.inference.analysis import Inference, lr_test, summary
     from separatrix.inference.summaries import Summary
+    from separatrix.models.files import load
+    from separatrix.models.fitting import logistic, svm
+    from separatrix.models.model import Model
 
 # Names load on first use, so that `separatrix --help` does not wait for Numba or scikit-learn.
 _HOMES: dict[str, str] = {
+    "load": "models.files",
+    "logistic": "models.fitting",
+    "svm": "models.fitting",
+    "Model": "models.model",
     "LinearSVC": "estimators.linear_svc",
     "Inference": "inference.analysis",
     "lr_test": "inference.analysis",
@@ -46,15 +53,19 @@ __all__ = [
     "Inference",
     "LinearSVC",
     "LogisticRegression",
+    "Model",
     "NotSeparableError",
     "SeparationError",
     "SeparationWarning",
     "Summary",
+    "load",
+    "logistic",
     "logit",
     "lr_test",
     "odds",
     "sigmoid",
     "summary",
+    "svm",
 ]
 
 

@@ -1,0 +1,3 @@
+from separatrix.cli import main
+
+main()

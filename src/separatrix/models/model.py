@@ -1,0 +1,241 @@
+"""A fitted formula model."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from html import escape
+from pathlib import Path
+from typing import Any, Unpack
+
+import polars as pl
+
+from separatrix.errors import DataError
+from separatrix.estimators.logistic import LogisticRegression
+from separatrix.inference.analysis import Inference, lr_test
+from separatrix.inference.summaries import Summary
+from separatrix.inference.table import Table
+from separatrix.models import description, scoring, training
+from separatrix.models.record import Record
+from separatrix.tables import frames, writing
+from separatrix.tables.account import DataAccount
+from separatrix.tables.dataset import Dataset, encode_batches, prepare, read_groups
+from separatrix.tables.encoding import Design, Encoding
+from separatrix.tables.options import Reading, ReadingOptions
+from separatrix.tables.response import Response
+from separatrix.tables.sources import open_table, path_of
+
+
+@dataclass(frozen=True)
+class _Training:
+    """The table of a fit made in this process. It is never saved or pickled."""
+
+    data: Any
+    reading: Reading
+    rows: Dataset
+
+
+class Model:
+    """What `logistic`, `svm` and `load` return. Print it for an account of the fit.
+
+    Attributes
+    ----------
+    estimator : LogisticRegression, SVC or BudgetSVC
+        Fitted to the encoded columns, which ``encoding.names`` lists.
+    encoding : Encoding
+        How a table's columns become those of the estimator.
+    response : Response
+    record : Record
+        The account of the data, the training confusion table, and any warnings.
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        encoding: Encoding,
+        response: Response,
+        record: Record,
+        summary: Summary | None = None,
+    ):
+        self.estimator, self.encoding = estimator, encoding
+        self.response, self.record = response, record
+        self._summary = summary
+        self._training: _Training | None = None
+        #: The training file, which no output may replace.
+        self._source: Path | None = None
+
+    def _remember(self, data: Any, reading: Reading, rows: Dataset, design: Design) -> None:
+        path = path_of(data)
+        self._source = path and path.absolute()
+        self._training = _Training(self._source or data, reading, rows)
+        if self.kind == "logistic":
+            self._summary = training.inference(
+                self.estimator, rows, self.encoding, design
+            ).summary()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_training": None, "_source": None}
+
+    @property
+    def kind(self) -> str:
+        """Either "logistic" or "svm"."""
+        return "logistic" if isinstance(self.estimator, LogisticRegression) else "svm"
+
+    @property
+    def formula(self) -> str:
+        return self.encoding.text
+
+    @property
+    def classes(self) -> list[Any]:
+        """The labels, in the estimator's order. Of two, the second is the event."""
+        return self.response.labels.to_list()
+
+    @property
+    def event(self) -> Any:
+        """The class that probabilities and positive scores are for. None with many classes."""
+        return self.response.event
+
+    @property
+    def account(self) -> DataAccount:
+        """The rows and columns that were used and left out."""
+        return self.record.data
+
+    def predict(
+        self, data: Any, *, keep: str | Sequence[str] = (), **reading: Unpack[ReadingOptions]
+    ) -> Any:
+        """Score a table, matching its columns by name.
+
+        Parameters
+        ----------
+        data : path or frame
+        keep : str or sequence of str
+            Columns of `data` to carry into the result.
+        **reading
+            As in `logistic`.
+
+        Returns
+        -------
+        frame
+            pandas, on the same index, if `data` is; otherwise polars. It has one row for each row
+            of `data`: "prediction", "probability" (of the event) or "score", and "note". Many
+            classes have a probability or score each. A row that cannot be scored has only a note.
+        """
+        return frames.like(data, pl.concat(self.predict_batches(data, keep=keep, **reading)))
+
+    def predict_batches(
+        self, data: Any, *, keep: str | Sequence[str] = (), **reading: Unpack[ReadingOptions]
+    ) -> Iterator[pl.DataFrame]:
+        """As `predict`, but yield polars frames, so that memory does not grow with the table."""
+        keep = [keep] if isinstance(keep, str) else list(dict.fromkeys(keep))
+        for name in set(keep).intersection(scoring.output_names(self.estimator, self.response)):
+            raise DataError(f"Cannot keep {name!r}: the result has such a column. Rename yours.")
+        options = self._reading(reading)
+        with open_table(data, options) as table:
+            for kept, design in encode_batches(table, options, self.encoding, keep):
+                scores = scoring.score(self.estimator, self.response, design)
+                yield pl.DataFrame([*kept.frame, *scores])
+
+    def summary(
+        self,
+        data: Any = None,
+        *,
+        level: float = 0.95,
+        intervals: str = "wald",
+        errors: str | None = None,
+        clusters: Any = None,
+        steps: Mapping[str, float] | None = None,
+        **reading: Unpack[ReadingOptions],
+    ) -> Summary:
+        """Estimates, intervals, odds ratios and measures of fit, for a logistic model.
+
+        Parameters
+        ----------
+        data : path or frame, optional
+            The training table. A loaded model needs it for all but Wald intervals.
+        level, intervals, errors, steps
+            As in `separatrix.summary`.
+        clusters : str or array, optional
+            A column of the table, or a value for each of its rows.
+        """
+        if self._summary is not None and (intervals, errors) == ("wald", None) and clusters is None:
+            return self._summary.with_options(level=level, steps=steps)
+        known = self._rows(data, reading)
+        if clusters is not None:
+            clusters = read_groups(clusters, known.data, known.reading, known.rows)
+        return self._inference(known.rows).summary(
+            level=level, intervals=intervals, errors=errors, clusters=clusters, steps=steps
+        )
+
+    def inference(self, data: Any = None, **reading: Unpack[ReadingOptions]) -> Inference:
+        """Tests for terms, influence, VIF and more. A loaded model needs its training `data`."""
+        return self._inference(self._rows(data, reading).rows)
+
+    def lr_test(self, *others: "Model", data: Any = None) -> Table:
+        """Likelihood-ratio tests between this model and others that nest with it."""
+        return lr_test(*(model.inference(data) for model in (self, *others)))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The account of the fit as valid JSON. A logistic model's has its summary's keys too."""
+        return description.to_dict(self, self._summary)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a model file, which `separatrix.load` reads."""
+        from separatrix.models import files
+
+        files.save(self, writing.check_destination(path, [self._source]))
+
+    def __repr__(self) -> str:
+        return description.text(self, self._summary)
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{escape(repr(self))}</pre>"
+
+    def _reading(self, given: ReadingOptions) -> Reading:
+        settings = self.record.settings
+        options: Any = {"na_values": settings.na_values, "letter_case": settings.letter_case}
+        return Reading(**options | dict(given))
+
+    def _inference(self, rows: Dataset) -> Inference:
+        return training.inference(
+            self.estimator, rows, self.encoding, rows.encode_all(self.encoding)
+        )
+
+    def _rows(self, data: Any, reading: ReadingOptions) -> _Training:
+        if self.kind != "logistic":
+            raise ValueError(
+                "An SVM has no likelihood, so it has no standard errors or tests. "
+                "Print the model for its account, or call to_dict()."
+            )
+        if data is None and self._training is not None:
+            return self._training
+        settings = self.record.settings
+        if data is None:
+            raise DataError(
+                "This needs the training rows, which a saved model does not hold. "
+                "Give the training table as data= (--data)."
+            )
+        if settings.weights == "":
+            raise DataError("This model's weights were not a column, so they are gone. Fit again.")
+        options = self._reading(reading)
+        event = self.response.classes[1] if self.response.event_rule == "named" else None
+        with open_table(data, options) as table:
+            rows = prepare(
+                self.formula,
+                table,
+                options,
+                event=event,
+                weights=settings.weights,
+                missing=settings.missing,
+            )
+        is_same = (
+            rows.recipe.dot == self.encoding.dot and rows.response.classes == self.response.classes
+        )
+        if is_same:
+            design = rows.encode_all(self.encoding)
+            predicted = scoring.decide(self.estimator, design.X, design.offset)[0]
+            is_same = training.confusion(rows, predicted) == self.record.confusion
+        if not is_same:
+            raise DataError(
+                f"{rows.account.source} is not the table that this model was fitted to, "
+                f"{self.account.source} with {self.account.n_rows:,} rows."
+            )
+        return _Training(data, options, rows)

@@ -1,0 +1,53 @@
+"""An estimator's answers for encoded rows, as a frame in the data's own labels."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy import special
+
+from separatrix.estimators.logistic import LogisticRegression
+from separatrix.linalg.arrays import Floats, Ints
+from separatrix.tables.encoding import Design
+from separatrix.tables.response import Response
+
+
+def gives_probabilities(estimator: Any) -> bool:
+    return hasattr(estimator, "predict_proba")
+
+
+def decide(estimator: Any, X: Any, offset: Floats | None) -> tuple[Ints, Floats]:
+    """Each row's class, and its probabilities or scores, from one pass over X."""
+    scores = estimator.decision_function(X, **({} if offset is None else {"offset": offset}))
+    values = scores
+    if gives_probabilities(estimator):
+        values = special.expit(scores) if scores.ndim == 1 else special.softmax(scores, axis=1)
+    if scores.ndim == 2:
+        return scores.argmax(axis=1), values
+    is_logistic = isinstance(estimator, LogisticRegression)
+    is_event = values >= estimator.threshold if is_logistic else scores > 0
+    return is_event.astype(np.intp), values
+
+
+def output_names(estimator: Any, response: Response) -> list[str]:
+    word = "probability" if gives_probabilities(estimator) else "score"
+    each = [word] if len(response.classes) == 2 else [f"{word}_{c}" for c in response.classes]
+    return ["prediction", *each, "note"]
+
+
+def score(estimator: Any, response: Response, design: Design) -> pl.DataFrame:
+    """One row for each of the design's. Those with a note are otherwise empty."""
+    names = output_names(estimator, response)
+    skipped = design.notes.noted
+    codes = np.zeros(len(skipped), np.intp)
+    values = np.full((len(names) - 2, len(skipped)), np.nan)
+    if not skipped.all():
+        rows: Any = np.flatnonzero(~skipped) if skipped.any() else slice(None)
+        X = design.X[rows] if skipped.any() else design.X
+        codes[rows], found = decide(
+            estimator, X, None if design.offset is None else design.offset[rows]
+        )
+        values[:, rows] = found.T
+    prediction = response.labels.gather(codes).scatter(np.flatnonzero(skipped), None)
+    numbers = (pl.Series(column, nan_to_null=True) for column in values)
+    return pl.DataFrame(dict(zip(names, [prediction, *numbers, design.notes.text], strict=True)))

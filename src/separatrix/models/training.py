@@ -1,0 +1,114 @@
+"""Fit an estimator to a dataset's rows, and keep the record of how that went."""
+
+import math
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from separatrix.errors import AliasingWarning, DataError, SeparationWarning
+from separatrix.estimators.logistic import LogisticRegression
+from separatrix.inference.analysis import Inference
+from separatrix.models import scoring
+from separatrix.models.record import Record, Settings
+from separatrix.tables.account import listing, quoted
+from separatrix.tables.dataset import Dataset
+from separatrix.tables.encoding import Design, Encoding
+from separatrix.tables.response import Response
+from separatrix.tables.values import find_level
+
+
+def estimator_labels(response: Response) -> np.ndarray:
+    """An estimator sorts its classes. Where that would move the event, it gets 0, 1, ..."""
+    labels = response.labels
+    is_usable = labels.is_sorted() and not labels.dtype.is_float() and response.kind != "counts"
+    return labels.to_numpy() if is_usable else np.arange(len(labels))
+
+
+def fit_arguments(rows: Dataset, design: Design) -> dict[str, Any]:
+    """What `fit` and `Inference` take besides X."""
+    y = estimator_labels(rows.response)[rows.y] if rows.trials is None else rows.y
+    given = {"y": y, "sample_weight": rows.weight, "offset": design.offset, "trials": rows.trials}
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def fit_estimator(template: Any, rows: Dataset, encoding: Encoding, design: Design) -> Any:
+    """Fit a copy of `template`, with the parameters that depend on the encoding filled in."""
+    parameters = template.get_params()
+    if parameters["scale"]:
+        parameters["scale"] = encoding.measured(design.X)
+    if parameters.get("gamma", "") is None:
+        parameters["gamma"] = 1 / encoding.width
+    if isinstance(parameters["class_weight"], Mapping):
+        parameters["class_weight"] = _class_weights(parameters["class_weight"], rows.response)
+    arguments = fit_arguments(rows, design)
+    if isinstance(template, LogisticRegression):
+        parameters["fit_intercept"] = encoding.needs_intercept
+        arguments["feature_names"] = encoding.names
+        if design.offset is not None and len(rows.response.classes) > 2:
+            raise DataError("offset() needs a response of two classes. Name one with event=.")
+    elif design.offset is not None or rows.trials is not None or not encoding.needs_intercept:
+        raise DataError(
+            "An SVM takes class labels and at least one predictor, and always has an intercept. "
+            "Remove any cbind(), offset(), 0 or - 1 from the formula, or fit a logistic model."
+        )
+    return type(template)(**parameters).fit(design.X, **arguments)
+
+
+def _class_weights(given: Mapping[Any, float], response: Response) -> dict[Any, float]:
+    labels = dict(zip(response.classes, estimator_labels(response).tolist(), strict=True))
+    weights = {}
+    for key, weight in given.items():
+        if (level := find_level(key, response.classes)) is None:
+            classes = listing(map(quoted, response.classes))
+            raise DataError(f"class_weight names {quoted(key)}, but the classes are {classes}.")
+        weights[labels[level]] = weight
+    return weights
+
+
+def train(
+    template: Any, rows: Dataset, encoding: Encoding, design: Design, settings: Settings
+) -> tuple[Any, Record]:
+    with warnings.catch_warnings(record=True) as caught:
+        for category in (UserWarning, AliasingWarning, SeparationWarning):
+            warnings.simplefilter("always", category)
+        estimator = fit_estimator(template, rows, encoding, design)
+    for warning in caught:
+        warnings.warn(warning.message, stacklevel=4)  # type: ignore[call-overload]
+
+    margins: dict[str, Any] = {}
+    if hasattr(estimator, "slack_") and estimator.slack_.ndim == 1:
+        slack = estimator.slack_
+        margins["n_violations"] = int(np.count_nonzero(slack > estimator.tol))
+        margins["total_slack"] = float(slack.sum() if rows.weight is None else slack @ rows.weight)
+        if hasattr(estimator, "budget") and math.isfinite(estimator.C_):
+            margins["cost"] = float(estimator.C_)
+    said = tuple(dict.fromkeys(str(warning.message) for warning in caught))
+    predicted = scoring.decide(estimator, design.X, design.offset)[0]
+    return estimator, Record(rows.account, settings, confusion(rows, predicted), said, **margins)
+
+
+def confusion(rows: Dataset, predicted: np.ndarray) -> tuple[tuple[float, ...], ...]:
+    k = len(rows.response.classes)
+    weight = np.ones(len(predicted)) if rows.weight is None else rows.weight
+    if rows.trials is None:
+        table = np.bincount(rows.y * k + predicted, weight, k * k).reshape(k, k)
+    else:
+        table = np.array(
+            [np.bincount(predicted, weight * n, 2) for n in (rows.trials - rows.y, rows.y)]
+        )
+    return tuple(map(tuple, table.tolist()))
+
+
+def inference(estimator: Any, rows: Dataset, encoding: Encoding, design: Design) -> Inference:
+    return Inference(
+        estimator,
+        design.X,
+        **fit_arguments(rows, design),
+        names=encoding.names,
+        terms={term.label: term.span for term in encoding.terms},
+        classes=rows.response.classes,
+        title="" if encoding.indices else encoding.text,
+        n_rows=rows.account.n_rows,
+    )

@@ -1,0 +1,5 @@
+"""Files and frames, through a formula, into the matrices that estimators take.
+
+`sources` opens a `Table`; `columns` decides what each column holds; `formula` expands the terms;
+`dataset` puts these together for a fit; and `encoding` turns any rows into a matrix.
+"""

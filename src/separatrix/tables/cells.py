@@ -1,0 +1,175 @@
+"""Numbers and dates out of text, as people and spreadsheets write them.
+
+Each reader takes a column of text and gives null wherever a cell is not what it reads.
+"""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+#: What stands for a missing value among numbers or dates, in lower case.
+MARKERS = (
+    *("", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "nat", "null", "none", "nil"),
+    *("missing", "\\n", "-", "--", "–", "—", "?", "."),
+)
+MICROSECONDS_PER_DAY = 86_400e6
+
+_THOUSANDS_BY_POINT = r"^[+-]?[1-9]\d{0,2}\.\d{3}$"
+_CURRENCY = "[$€£¥₹₩]"
+_UNAMBIGUOUS_DAYS = ("%Y-%m-%d", "%Y/%m/%d", "%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y")
+_AMBIGUOUS_DAYS = tuple(
+    mark.join([*order, year])
+    for mark in "/.-"
+    for year in ("%Y", "%y")
+    for order in (("%d", "%m"), ("%m", "%d"))
+    if (mark, order[0]) != (".", "%m")
+)
+_CLOCKS = ("", " %H:%M:%S%.f", " %H:%M", " %H:%M:%S%.f%#z", " %I:%M:%S %p", " %I:%M %p")
+DATE_SHAPE = (
+    r"^(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d|\d{4})"
+    r"|\d\d?[ -]\p{L}{3,9}\.?[ -]\d{2,4}|\p{L}{3,9}\.? \d\d?,? \d{4})([ T]\d\d?:\d\d.*)?$"
+)
+
+
+@dataclass(frozen=True)
+class Notation:
+    """What a table says of its decimal mark, for columns that could be read either way."""
+
+    decimal: str | None = None
+    #: The user chose `decimal`, so no column may overrule it.
+    is_forced: bool = False
+    #: Whether 1.234 may be a thousand and more, as in a file separated by semicolons.
+    doubts_points: bool = False
+
+    @classmethod
+    def of(cls, sample: pl.Series, decimal: str | None, *, doubts_points: bool) -> "Notation":
+        """Let the cells that can be read only one way vote."""
+        if decimal is not None:
+            return cls(decimal, is_forced=True, doubts_points=decimal == ",")
+        by_point, by_comma = (_with_mark(_bare(sample), mark).count() for mark in ".,")
+        if by_point == by_comma:
+            return cls(None, doubts_points=doubts_points)
+        return cls("." if by_point > by_comma else ",", doubts_points=by_comma > by_point)
+
+
+class AmbiguousCell(Exception):
+    """A cell has two readings, and setting `option` to one of `values` would choose."""
+
+    def __init__(self, cell: str, readings: str, option: str, values: tuple[str, str]):
+        self.cell, self.readings, self.option, self.values = cell, readings, option, values
+
+
+def is_marker(text: pl.Series) -> pl.Series:
+    return text.str.strip_chars().str.to_lowercase().is_in(MARKERS).fill_null(True)
+
+
+def plain_numbers(text: pl.Series, notation: Notation) -> pl.Series | None:
+    """The quick way, for a column that holds nothing but ordinary numbers and missing values."""
+    for cells in (text.head(64), text):
+        numbers = cells.cast(pl.Float64, strict=False)
+        has_failures = numbers.null_count() > cells.null_count()
+        if has_failures and not is_marker(cells.filter(numbers.is_null()).unique()).all():
+            return None
+    if notation.doubts_points and text.str.contains(_THOUSANDS_BY_POINT).any():
+        return None
+    return None if notation.is_forced and notation.decimal == "," else numbers
+
+
+def numbers(text: pl.Series, notation: Notation) -> pl.Series:
+    """Read numbers with either decimal mark, grouped thousands, a currency sign or a percent."""
+    bare = _bare(text)
+    readings = {mark: _with_mark(bare, mark) for mark in ".,"}
+    by_point, by_comma = readings.values()
+    mark = notation.decimal
+    if by_point.count() != by_comma.count() and not notation.is_forced:
+        mark = "." if by_point.count() > by_comma.count() else ","
+    if mark is None:
+        doubtful = (by_point != by_comma) & (bare.str.contains(",") | notation.doubts_points)
+        if doubtful.any():
+            at = doubtful.arg_true()[0]
+            either = f"{by_point[at]:g} or {by_comma[at]:g}"
+            raise AmbiguousCell(text[at], either, "decimal", (".", ","))
+    values = readings[mark or "."]
+
+    # A column has one unit. Cells in another, such as 12 among percentages, are left unread.
+    unit = text.str.extract(f"({_CURRENCY}|%)").set(values.is_null(), None)  # type: ignore[arg-type]
+    if unit.count() == 0:
+        return values
+    usual = unit.drop_nulls().mode().sort()[0]
+    if usual != "%":
+        return values.set((unit != usual).fill_null(False), None)  # type: ignore[arg-type]
+    odd = unit.ne_missing("%") & (values != 0).fill_null(False)
+    return (values / 100).set(odd, None)  # type: ignore[arg-type]
+
+
+def _bare(text: pl.Series) -> pl.Series:
+    return (
+        text.str.normalize("NFKC")
+        .str.replace_all(rf"\s*({_CURRENCY}|%$)\s*", "")
+        .str.strip_chars()
+        .str.replace("^[−–]", "-")
+        .str.replace(r"^\(([\d.,' ]+)\)$", "-${1}")
+    )
+
+
+def _with_mark(text: pl.Series, mark: str) -> pl.Series:
+    other = "," if mark == "." else "."
+    group = f"[{other}'’ ]"
+    grouped = rf"^[+-]?[1-9]\d{{0,2}}(({group}\d{{2}})*{group}\d{{3}})+([{mark}]\d*)?$"
+    cell = pl.col("cell")
+    ungrouped = (
+        pl.when(cell.str.contains(grouped))
+        .then(cell.str.replace_all(group, ""))
+        .when(~cell.str.contains(other, literal=True))
+        .then(cell)
+    )
+    number = ungrouped.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    return text.to_frame("cell").select(number.fill_nan(None)).to_series()
+
+
+def days(text: pl.Series, date_format: str | None) -> pl.Series:
+    """Days since 1970, in UTC. A date such as 01/02/2024 is read only by `date_format`."""
+    text = text.str.strip_chars()
+    result = pl.Series([None] * len(text), dtype=pl.Float64)
+    if date_format is not None:
+        result = _days_by(text, date_format)
+    shaped = text.str.contains(DATE_SHAPE).fill_null(False)
+    text = text.str.replace(r"(\d)T(\d)", "${1} ${2}").str.replace(" ?(Z|UTC)$", "")
+    for day in (date_format, *_UNAMBIGUOUS_DAYS):
+        if day is not None and (shaped & result.is_null()).any():
+            result = result.fill_null(_days_with_clocks(text, day))
+    return result
+
+
+def find_date_format(text: pl.Series) -> str | None:
+    """The order of day and month that reads the most cells, where the order matters."""
+    readings = {day: _days_with_clocks(text, day) for day in _AMBIGUOUS_DAYS}
+    first, second = sorted(readings, key=lambda day: -readings[day].count())[:2]
+    if readings[first].count() == 0:
+        return None
+    differs = readings[first] != readings[second]
+    if readings[first].count() == readings[second].count() and differs.any():
+        cell = text.filter(differs)[0]
+        raise AmbiguousCell(cell, "day first or month first", "date_format", (first, second))
+    return first
+
+
+def _days_with_clocks(text: pl.Series, day: str) -> pl.Series:
+    # Left to itself, %Y would read 01/02/24 as a date in the year 24, or the year 1.
+    if "%Y" in day:
+        text = text.set(~text.str.contains(r"^[^:]*\d{4}").fill_null(False), None)  # type: ignore[arg-type]
+    result = _days_by(text, day)
+    if text.str.contains(":", literal=True).any() and "%H" not in day:
+        for clock in _CLOCKS[1:]:
+            result = result.fill_null(_days_by(text, day + clock))
+    return result
+
+
+def _days_by(text: pl.Series, pattern: str) -> pl.Series:
+    moments = text.str.to_datetime(pattern, strict=False, time_unit="us")
+    return moments.to_physical() / MICROSECONDS_PER_DAY
+
+
+def number_text(value: float) -> str:
+    """The shortest text that reads back as `value`: 3, not 3.0."""
+    return repr(float(value) + 0.0).removesuffix(".0")

@@ -1,0 +1,105 @@
+"""How one variable becomes numbers: the part of an encoding that is learned from rows."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from separatrix.errors import DataError
+from separatrix.tables.account import listing, quoted
+from separatrix.tables.formula import Variable
+from separatrix.tables.notes import Notes
+from separatrix.tables.values import (
+    MISSING,
+    Categories,
+    Truths,
+    Values,
+    as_categories,
+    find_level,
+    level_text,
+)
+
+#: At most one entry in each row: its column, and its value. Either may be one for all rows.
+Slot = tuple[Any, Any]
+
+
+@dataclass(frozen=True)
+class Coding:
+    #: For categories, with the reference first.
+    levels: tuple[str, ...] | None = None
+    #: For poly(): the three-term recurrence of the orthonormal polynomials.
+    centres: tuple[float, ...] = ()
+    norms: tuple[float, ...] = ()
+
+    @classmethod
+    def learn(cls, variable: Variable, values: Values) -> Self:
+        if variable.degree is not None:
+            return cls() if variable.is_raw else cls(None, *_recurrence(variable, values))
+        if not (variable.is_categorical or isinstance(values, Categories | Truths)):
+            return cls()
+        return cls(tuple(ordered_levels(variable, as_categories(values))))
+
+    def names(self, variable: Variable, is_full: bool) -> list[str]:
+        """`is_full` keeps the reference level's column."""
+        if self.levels is not None:
+            return [variable.label + level for level in self.levels[not is_full :]]
+        if variable.degree is None or variable.degree == 1:
+            return [variable.label]
+        return [f"{variable.label}{power + 1}" for power in range(variable.degree)]
+
+    def width(self, variable: Variable, is_full: bool) -> int:
+        return (variable.degree or 1) if self.levels is None else len(self.levels) - (not is_full)
+
+    def apply(self, variable: Variable, values: Values, notes: Notes) -> Any:
+        """Each row's level, or a list of columns of numbers."""
+        if self.levels is not None:
+            categories = as_categories(values)
+            codes = categories.codes_in(self.levels)
+            if (codes == MISSING).any():
+                found = pl.Series([*categories.levels, "NaN"]).gather(categories.codes)
+                notes.add(codes == MISSING, f"unseen category in {variable.label}", found)
+            return codes
+        if variable.degree is None:
+            return [values]
+        if variable.is_raw:
+            return [values ** (power + 1) for power in range(variable.degree)]
+        basis = [np.zeros(len(values)), np.ones(len(values)) / self.norms[0]]
+        for centre, last, norm in zip(self.centres, self.norms, self.norms[1:], strict=False):
+            basis.append(((values - centre) * basis[-1] - last * basis[-2]) / norm)
+        return basis[2:]
+
+    def slots(self, coded: Any, is_full: bool) -> list[Slot]:
+        if self.levels is None:
+            return list(enumerate(coded))
+        column = coded - (not is_full)
+        return [(np.maximum(column, 0), column >= 0)]
+
+
+def ordered_levels(variable: Variable, categories: Categories) -> list[str]:
+    """The levels that these rows have, with any reference that C() names moved to the front."""
+    levels = categories.present()
+    if variable.reference is None:
+        return levels
+    reference = find_level(variable.reference, categories.levels)
+    if reference is None:
+        raise DataError(
+            f"{variable.label} has no level {quoted(level_text(variable.reference))} to be the "
+            f"reference. Its levels are {listing(map(quoted, levels))}."
+        )
+    return sorted(levels, key=lambda level: level != reference)
+
+
+def _recurrence(variable: Variable, x: np.ndarray) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    """Stieltjes' procedure, which gives the columns of R's poly()."""
+    degree = variable.degree or 1
+    if len(np.unique(x)) <= degree:
+        raise DataError(f"{variable.label} needs over {degree} distinct values. Lower the degree.")
+    centres, norms = [], [float(np.sqrt(len(x)))]
+    previous, current = np.zeros(len(x)), np.full(len(x), 1 / norms[0])
+    for _ in range(degree):
+        centres.append(float(x @ current**2))
+        following = (x - centres[-1]) * current - norms[-1] * previous
+        norms.append(float(np.linalg.norm(following)))
+        previous, current = current, following / norms[-1]
+    return tuple(centres), tuple(norms)

@@ -1,0 +1,271 @@
+"""What a column holds: decided once from the training data, then used to read any other."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from separatrix.errors import DataError
+from separatrix.tables import cells, spellings
+from separatrix.tables.account import Remark, counted, listing, quoted
+from separatrix.tables.cells import AmbiguousCell, Notation
+from separatrix.tables.grammar import written_name
+from separatrix.tables.notes import Notes
+from separatrix.tables.options import Reading, option
+from separatrix.tables.table import Places
+from separatrix.tables.values import Categories, Truths, Values, as_categories, is_missing
+
+Kind = Literal["number", "date", "logical", "text", "pairs"]
+_TRUTHS = {"true": 1.0, "false": 0.0}
+_WITH_UNIT = r"^[-+]?\d[\d.,]* ?([^\d\s.,]{1,8})$"
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: Kind
+    #: For text: the spellings that new rows are brought to.
+    spellings: tuple[str, ...] = ()
+    date_format: str | None = None
+    #: What a missing value becomes, if anything.
+    fill: float | str | None = None
+
+
+@dataclass
+class ColumnReader:
+    """Reads the columns of one batch of rows."""
+
+    reading: Reading
+    notation: Notation
+    places: Places
+    remarks: list[Remark] = field(default_factory=list)
+
+    def infer(self, raw: pl.Series, *, as_labels: bool = False) -> tuple[Column, Values]:
+        """Decide what a training column holds. With `as_labels`, numbers and text may mix."""
+        name, dtype = raw.name, raw.dtype
+        if dtype == pl.Binary:
+            return Column(name, "pairs"), self._pairs(raw)
+        if dtype == pl.Boolean:
+            return Column(name, "logical"), Truths(_as_floats(raw))
+        if dtype.is_numeric() or dtype.is_temporal():
+            column = Column(name, "date" if dtype in (pl.Date, pl.Datetime) else "number")
+            values = _as_floats(self._without_na_values(raw))
+        else:
+            text = self._as_text(raw)
+            try:
+                column, values = self._infer_text(text, as_labels)
+            except AmbiguousCell as doubt:
+                raise self._ambiguous(name, doubt) from None
+        if column.kind == "date":
+            self._remark(name, "date", "dates, used as days since 1970-01-01")
+        if column.kind == "number" and np.isinf(values).any():
+            row = int(np.argmax(np.isinf(values)))
+            raise DataError(
+                f"Column {quoted(name)} has infinity ({quoted(raw[row])}) in {self.places(row)}. "
+                "Correct that cell, or empty it."
+            )
+        return column, values
+
+    def _infer_text(self, text: pl.Series, as_labels: bool) -> tuple[Column, Values]:
+        name = text.name
+        if (
+            text.dtype == pl.String
+            and (plain := cells.plain_numbers(text, self.notation)) is not None
+        ):
+            return Column(name, "number"), _as_floats(plain)
+        categories = spellings.tidy_categories(text)
+        if text.dtype != pl.String:
+            return Column(name, "text"), categories
+
+        levels = pl.Series(categories.levels, dtype=pl.String)
+        is_marker = cells.is_marker(levels)
+        truths = levels.str.to_lowercase().replace_strict(_TRUTHS, default=None)
+        if (truths.is_not_null() | is_marker).all():
+            return Column(name, "logical"), Truths(_spread(truths, categories))
+
+        column, parsed = Column(name, "number"), cells.numbers(levels, self.notation)
+        is_date = levels.str.contains(cells.DATE_SHAPE)
+        date_format = self.reading.date_format
+        if date_format is None and is_date.sum() > parsed.count():
+            date_format = cells.find_date_format(levels)
+        if date_format is not None or is_date.sum() > parsed.count():
+            days = cells.days(levels, date_format)
+            if max(days.count(), is_date.sum()) > parsed.count():
+                column, parsed = Column(name, "date", date_format=date_format), days
+        is_bad = (parsed.is_null() & ~is_marker).to_numpy()
+        if not is_bad.any():
+            if levels.str.ends_with("%").any():
+                self._remark(name, "percent", "percentages, read as fractions: 12% is 0.12")
+            return column, _spread(parsed, categories)
+        if not as_labels:
+            is_good = (parsed.is_not_null() | is_date).to_numpy()
+            self._reject_stray_text(column, categories, is_good, is_bad)
+        return Column(name, "text"), categories
+
+    def _reject_stray_text(
+        self, column: Column, categories: Categories, is_good: np.ndarray, is_bad: np.ndarray
+    ) -> None:
+        """Tell numbers with a few mistakes from codes, some of which happen to be all digits."""
+        counts = categories.counts()
+        good, bad, few_kinds = counts[is_good].sum(), counts[is_bad].sum(), is_bad.sum() <= 3
+        units = pl.Series(categories.levels).str.extract(_WITH_UNIT)
+        has_unit = units.count() > max(20, len(units) / 2) and units.drop_nulls().n_unique() == 1
+        if (
+            good >= 9 * bad
+            or (few_kinds and (good >= bad or is_good.sum() > 10))
+            or has_unit
+            or (column.kind == "date" and good >= bad)
+        ):
+            row = spellings.first_row(categories, is_bad)
+            others = f" (and text in {counted(bad - 1, 'other row')})" if bad > 1 else ""
+            value = categories.levels[categories.codes[row]]
+            fix = "Correct the cell, or remove the row if it holds units, totals or a note."
+            if column.kind == "date":
+                fix = f"Write dates as 2024-01-31, or give {option('date_format', '%d/%m/%Y')}."
+            raise DataError(
+                f"Column {quoted(column.name)} holds {column.kind}s, but has {quoted(value)} in "
+                f"{self.places(row)}{others}. {fix} If it means missing, use "
+                f"{option('na_values', value[:60])}. For categories, write "
+                f"C({written_name(column.name)}) in the formula."
+            )
+        if good:
+            self._remark(column.name, "mixed", f"mixes {column.kind}s and text: used as categories")
+
+    def settle_spellings(self, name: str, categories: Categories) -> Categories:
+        categories, merged = spellings.merge_spellings(name, categories, self.reading.letter_case)
+        if merged:
+            self._remark(name, "spellings_merged", f"merged {merged}")
+        counts = zip(categories.levels, categories.counts(), strict=True)
+        kept = [(level, n) for level, n in counts if n and level.lower() in cells.MARKERS]
+        if kept and self.reading.na_values is None:
+            words = listing(f"{quoted(level)} ({counted(n, 'row')})" for level, n in kept)
+            advice = f"if it means missing, use {option('na_values', kept[0][0])}"
+            self._remark(name, "marker_kept", f"kept {words} as a category; {advice}")
+        return categories
+
+    def read(self, column: Column, raw: pl.Series, notes: Notes) -> Values:
+        """Read new rows as the training column was read. Rows that cannot be get a note."""
+        if (column.kind == "pairs") != (raw.dtype == pl.Binary):
+            raise DataError("A model fitted on LIBSVM text scores LIBSVM text, and no other does.")
+        if column.kind == "pairs":
+            return self._pairs(raw)
+        if column.kind == "text":
+            return self._read_categories(column, raw)
+        is_date = raw.dtype in (pl.Date, pl.Datetime)
+        if raw.dtype.is_numeric() or raw.dtype.is_temporal() or raw.dtype == pl.Boolean:
+            values = _as_floats(self._without_na_values(raw))
+            is_wrong = np.isinf(values)
+            if is_date != (column.kind == "date"):
+                is_wrong = ~np.isnan(values)
+        else:
+            text = self._as_text(raw).cast(pl.String)
+            values = _as_floats(self._parse(column, text))
+            is_wrong = ~np.isfinite(values)
+            if is_wrong.any():
+                is_wrong[is_wrong] = ~cells.is_marker(text.filter(is_wrong)).to_numpy()
+        if column.kind == "logical":
+            is_wrong |= ~np.isin(values, (0, 1)) & ~np.isnan(values)
+        wanted = "true or false" if column.kind == "logical" else f"a {column.kind}"
+        notes.add(is_wrong, f"{column.name} is not {wanted}", raw)
+        return Truths(np.where(is_wrong, np.nan, values)) if column.kind == "logical" else values
+
+    def _parse(self, column: Column, text: pl.Series) -> pl.Series:
+        if column.kind == "date":
+            return cells.days(text, self.reading.date_format or column.date_format)
+        if column.kind == "logical":
+            lowered = text.str.strip_chars().str.to_lowercase()
+            return lowered.replace({"true": "1", "false": "0"}).cast(pl.Float64, strict=False)
+        plain = cells.plain_numbers(text, self.notation)
+        try:
+            return cells.numbers(text, self.notation) if plain is None else plain
+        except AmbiguousCell as doubt:
+            raise self._ambiguous(column.name, doubt) from None
+
+    def _read_categories(self, column: Column, raw: pl.Series) -> Categories:
+        if raw.dtype.is_float():
+            categories = as_categories(_as_floats(self._without_na_values(raw)))
+        else:
+            categories = spellings.tidy_categories(self._as_text(raw).cast(pl.String))
+        if self.reading.letter_case != "keep":
+            categories = spellings.respell(categories, column.spellings)
+        unknown = set(categories.levels).difference(column.spellings)
+        markers = [level for level in unknown if level.lower() in ("na", "n/a", "nan", "null")]
+        return spellings.renamed(categories, dict.fromkeys(markers))
+
+    def _as_text(self, raw: pl.Series) -> pl.Series:
+        if raw.dtype.is_nested() or raw.dtype == pl.Object:
+            raise DataError(
+                f"Column {quoted(raw.name)} holds {raw.dtype} values, not numbers or text. "
+                "Give it one value a cell, or remove it from the formula."
+            )
+        return self._without_na_values(raw if raw.dtype == pl.Enum else raw.cast(pl.String))
+
+    def _without_na_values(self, raw: pl.Series) -> pl.Series:
+        if not self.reading.na_values or raw.dtype.is_temporal() or raw.dtype == pl.Boolean:
+            return raw
+        markers = pl.Series(self.reading.na_values)
+        if raw.dtype.is_numeric():
+            cell, markers = pl.first().cast(pl.Float64), markers.cast(pl.Float64, strict=False)
+        else:
+            cell = pl.first().cast(pl.String).str.strip_chars()
+        is_known = ~cell.is_in(markers.drop_nulls().to_list())
+        return raw.to_frame().select(pl.when(is_known).then(pl.first())).to_series()
+
+    def _pairs(self, raw: pl.Series) -> Values:
+        from separatrix.tables.libsvm import read_pairs
+
+        return read_pairs(raw, self.places)
+
+    def _ambiguous(self, name: str, doubt: AmbiguousCell) -> DataError:
+        choices = " or ".join(option(doubt.option, value) for value in doubt.values)
+        return DataError(
+            f"Column {quoted(name)} is ambiguous: {quoted(doubt.cell)} could be {doubt.readings}. "
+            f"Say which, with {choices}."
+        )
+
+    def _remark(self, name: str, kind: str, text: str) -> None:
+        self.remarks.append(Remark(name, kind, text))
+
+
+def _as_floats(raw: pl.Series) -> np.ndarray:
+    """Dates and durations become days, and times of day become hours."""
+    if raw.dtype in (pl.Date, pl.Datetime):
+        raw = raw.dt.epoch("us") / cells.MICROSECONDS_PER_DAY
+    elif raw.dtype == pl.Duration:
+        raw = raw.dt.total_microseconds() / cells.MICROSECONDS_PER_DAY
+    elif raw.dtype == pl.Time:
+        raw = raw.to_physical() / 3600e9
+    return raw.cast(pl.Float64).to_numpy()
+
+
+def _spread(by_level: pl.Series, categories: Categories) -> np.ndarray:
+    return np.append(_as_floats(by_level), np.nan)[categories.codes]
+
+
+def typical_value(values: Values, weight: np.ndarray | None, *, is_label: bool) -> float | str:
+    """What fills a gap: the median of numbers, and the commonest of categories."""
+    if is_label or not isinstance(values, np.ndarray):
+        categories = as_categories(values)
+        code = int(np.argmax(categories.counts(weight)))
+        if isinstance(values, Categories):
+            return categories.levels[code]
+        return float(code if isinstance(values, Truths) else categories.levels[code])
+    known = ~np.isnan(values)
+    if weight is None:
+        return float(np.median(values[known]))
+    order = np.argsort(values[known])
+    below = np.cumsum(weight[known][order])
+    middle = [np.searchsorted(below, below[-1] / 2, side) for side in ("left", "right")]  # type: ignore[call-overload]
+    return float(values[known][order[middle]].mean())
+
+
+def filled(values: Values, fill: float | str | None) -> Values:
+    if fill is None or not (gaps := is_missing(values)).any():
+        return values
+    if isinstance(values, Categories):
+        levels = tuple(dict.fromkeys([*values.levels, str(fill)]))
+        return Categories(np.where(gaps, levels.index(str(fill)), values.codes), levels)
+    if isinstance(values, Truths):
+        return Truths(filled(values.numbers, fill))
+    return np.where(gaps, float(fill), values)

@@ -1,0 +1,260 @@
+"""Columns into a matrix, by a recipe that is learned from some rows and applies to any."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from separatrix.errors import DataError
+from separatrix.linalg.arrays import Bools, Features, Floats
+from separatrix.tables.coding import Coding, Slot
+from separatrix.tables.columns import Column, filled, typical_value
+from separatrix.tables.expressions import evaluate, evaluate_numbers
+from separatrix.tables.formula import Formula, Variable, columns_of, expand
+from separatrix.tables.notes import Notes
+from separatrix.tables.values import Categories, Values, is_missing
+
+MAX_WIDTH = 20_000_001
+INTERCEPT = "(Intercept)"
+_BLOCK_CELLS = 1 << 18
+
+
+@dataclass(frozen=True)
+class Term:
+    """A term of the formula, and the columns of the matrix that it owns."""
+
+    label: str
+    span: range
+    #: The table's columns that it is computed from.
+    sources: tuple[str, ...]
+    #: Each variable's position in the formula, and whether it keeps its reference level.
+    parts: tuple[tuple[int, bool], ...]
+
+
+@dataclass(frozen=True)
+class Design:
+    """One row for each row of input. Rows that have a note hold nothing of use."""
+
+    X: Features
+    offset: Floats | None
+    notes: Notes
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """The matrix has no column for the intercept, unless the formula has nothing else."""
+
+    text: str
+    #: The columns that "." stands for.
+    dot: tuple[str, ...]
+    #: The columns that predictors and offsets read.
+    columns: tuple[Column, ...]
+    #: One for each of the formula's variables.
+    codings: tuple[Coding, ...] = ()
+    #: For LIBSVM text: the first index, and one past the last.
+    indices: tuple[int, int] | None = None
+
+    @cached_property
+    def formula(self) -> Formula:
+        return expand(self.text, self.dot)
+
+    def learn(self, inputs: Mapping[str, Values], weight: Floats | None, *, impute: bool) -> Self:
+        """Learn fills, levels and polynomials from these rows alone."""
+        formula = self.formula
+        if any(column.kind == "pairs" for column in self.columns):
+            pairs = inputs[self.columns[0].name]
+            first = 0 if (pairs.indices == 0).any() else 1
+            return replace(self, indices=(first, max(pairs.shape[1], first + 1)))
+        predictors = set(formula.predictor_columns)
+        labels = set(columns_of(v for v in formula.variables if v.is_categorical))
+        columns = []
+        for column in self.columns:
+            values, fill = inputs[column.name], None
+            if impute and column.name in predictors:
+                if is_missing(values).all():
+                    raise DataError(f"Column {column.name!r} has no values to fill its gaps from.")
+                fill = typical_value(values, weight, is_label=column.name in labels)
+            known = tuple(values.present()) if isinstance(values, Categories) else ()
+            columns.append(replace(column, fill=fill, spellings=known))
+        inputs = {column.name: filled(inputs[column.name], column.fill) for column in columns}
+        codings = tuple(Coding.learn(v, _values(v, inputs)) for v in formula.variables)
+        return replace(self, columns=tuple(columns), codings=codings)
+
+    @cached_property
+    def terms(self) -> tuple[Term, ...]:
+        if self.indices is not None:
+            return (Term("features", range(self.indices[1] - self.indices[0]), ("features",), ()),)
+        variables = self.formula.variables
+        terms, start = [], 0
+        for parts in _choose_contrasts(self.formula, [c.levels is not None for c in self.codings]):
+            label = ":".join(variables[v].label for v, _ in parts)
+            stop = start + math.prod(self.codings[v].width(variables[v], full) for v, full in parts)
+            if stop > MAX_WIDTH:
+                raise DataError(
+                    f"The term {label} takes the model past {MAX_WIDTH - 1:,} columns. "
+                    "Remove it, or join some of its categories."
+                )
+            sources = tuple(columns_of(variables[v] for v, _ in parts))
+            terms.append(Term(label, range(start, stop), sources, parts))
+            start = stop
+        return tuple(terms) or (Term(INTERCEPT, range(1), (), ()),)
+
+    @property
+    def width(self) -> int:
+        return self.terms[-1].span.stop
+
+    @property
+    def needs_intercept(self) -> bool:
+        """Whether the estimator should add an intercept of its own."""
+        return self.formula.has_intercept and bool(self.formula.terms)
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Each matrix column's name, as R gives it."""
+        if self.indices is not None:
+            return [f"x{index}" for index in range(*self.indices)]
+        variables = self.formula.variables
+        names = []
+        for term in self.terms:
+            parts = [self.codings[v].names(variables[v], full) for v, full in reversed(term.parts)]
+            names += [":".join(reversed(choice)) or INTERCEPT for choice in product(*parts)]
+        return names
+
+    def measured(self, X: Features) -> Bools:
+        """Which columns hold measurements, and not indicators of a category."""
+        mask = np.zeros(self.width, bool)
+        if self.indices is not None:
+            mask[X.indices[(X.data != 1) & (X.data != 0)]] = True
+        for term in self.terms:
+            if any(self.codings[v].levels is None for v, _ in term.parts):
+                mask[term.span.start : term.span.stop] = True
+        return mask
+
+    def apply(self, inputs: Mapping[str, Values], notes: Notes) -> Design:
+        if self.indices is not None:
+            pairs = inputs[self.columns[0].name].copy()
+            pairs.resize(pairs.shape[0], self.indices[1])
+            return Design(pairs[:, self.indices[0] :], None, notes)
+
+        inputs = {column.name: filled(inputs[column.name], column.fill) for column in self.columns}
+        for name, values in inputs.items():
+            notes.add(is_missing(values), f"missing value in {name}")
+        slots: list[Slot] = []
+        with np.errstate(all="ignore"):
+            coded = [
+                coding.apply(variable, _values(variable, inputs), notes)
+                for variable, coding in zip(self.formula.variables, self.codings, strict=True)
+            ]
+            for term in self.terms:
+                for column, value in self._slots(term, coded):
+                    notes.add(~np.isfinite(value), f"no finite value for {term.label}")
+                    slots.append((column, value))
+            offsets = [evaluate_numbers(v.expression, inputs) for v in self.formula.offsets]
+            offset = np.sum(offsets, axis=0) if offsets else None
+        if offset is not None:
+            notes.add(~np.isfinite(offset), "no finite value for the offset")
+        is_sparse = self.width >= 40 and 4 * len(slots) <= self.width
+        X = (_sparse if is_sparse else _dense)(slots, len(notes.noted), self.width)
+        return Design(X, offset, notes)
+
+    def _slots(self, term: Term, coded: Sequence[Any]) -> list[Slot]:
+        """The row-wise Kronecker product of the variables, the first varying fastest."""
+        slots: list[Slot] = [(term.span.start, None)]
+        stride = 1
+        for v, is_full in term.parts:
+            slots = [
+                (column + stride * step, factor if value is None else value * factor)
+                for step, factor in self.codings[v].slots(coded[v], is_full)
+                for column, value in slots
+            ]
+            stride *= self.codings[v].width(self.formula.variables[v], is_full)
+        return [(c, np.float64(1) if value is None else value) for c, value in slots if stride]
+
+    def check(self) -> None:
+        """Raise ValueError unless the parts of an encoding from a file agree."""
+        formula = self.formula
+        kinds = {column.name: column.kind for column in self.columns}
+        agrees = set(kinds) == set(columns_of([*formula.variables, *formula.offsets]))
+        if self.indices is not None:
+            first, stop = self.indices
+            agrees &= kinds == {"features": "pairs"} and 0 <= first < stop <= MAX_WIDTH
+        else:
+            agrees &= "pairs" not in kinds.values()
+            for variable, coding in zip(formula.variables, self.codings, strict=True):
+                degree = 0 if variable.is_raw else variable.degree or 0
+                agrees &= (len(coding.centres), len(coding.norms)) == (
+                    degree,
+                    degree + bool(degree),
+                )
+                agrees &= all(norm > 0 for norm in coding.norms) and coding.levels != ()
+                is_text = kinds.get(variable.label) in ("text", "logical")
+                agrees &= coding.levels is not None or not is_text
+        for column in self.columns:
+            agrees &= column.fill is None or isinstance(column.fill, str) == (column.kind == "text")
+        if not agrees:
+            raise ValueError("the encoding does not match the formula")
+
+
+def _values(variable: Variable, inputs: Mapping[str, Values]) -> Values:
+    return (evaluate if variable.degree is None else evaluate_numbers)(variable.expression, inputs)
+
+
+def _choose_contrasts(
+    formula: Formula, is_categorical: Sequence[bool]
+) -> list[tuple[tuple[int, bool], ...]]:
+    """R's rule: a category loses its reference level if an earlier term spans the rest of its own.
+
+    Without an intercept, the first category of all keeps its reference level.
+    """
+    earlier: dict[int, list[frozenset[int]]] = defaultdict(list)
+    lacks_constant = not formula.has_intercept
+    result = []
+    for term in formula.terms:
+        parts = []
+        for v in term:
+            is_full = False
+            if is_categorical[v]:
+                rest = frozenset(term) - {v}
+                holders = min((earlier[other] for other in rest), key=len, default=[rest])
+                is_full = lacks_constant or not any(rest <= holder for holder in holders)
+                lacks_constant = False
+            parts.append((v, is_full))
+        result.append(tuple(parts))
+        for v in term:
+            earlier[v].append(frozenset(term))
+    return result
+
+
+def _dense(slots: Sequence[Slot], n_rows: int, width: int) -> Floats:
+    X = np.zeros((n_rows, width))
+    # Writing a column touches every row, so work on as many rows as stay in the cache.
+    step = max(_BLOCK_CELLS // max(width, 1), 512)
+    for start in range(0, n_rows, step):
+        rows = slice(start, start + step)
+        block = X[rows]
+        for column, value in slots:
+            part = value[rows] if value.ndim else value
+            if isinstance(column, int):
+                block[:, column] = part
+            else:
+                block[np.arange(len(block)), column[rows]] = part
+    return X
+
+
+def _sparse(slots: Sequence[Slot], n_rows: int, width: int) -> Any:
+    kind = np.int32 if n_rows * len(slots) < 2**31 else np.int64
+    data = np.empty((n_rows, len(slots)))
+    indices = np.empty(data.shape, kind)
+    for position, (column, value) in enumerate(slots):
+        indices[:, position], data[:, position] = column, value
+    starts = np.arange(n_rows + 1, dtype=kind) * len(slots)
+    X = sparse.csr_array((data.ravel(), indices.ravel(), starts), shape=(n_rows, width))
+    X.eliminate_zeros()
+    X.sort_indices()
+    return X

@@ -1,0 +1,69 @@
+"""Columns that "." should not bring in, and a last row that only adds up the others."""
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+
+from separatrix.errors import DataError
+from separatrix.tables.account import Remark, quoted
+from separatrix.tables.cells import number_text
+from separatrix.tables.layout import UNNAMED
+from separatrix.tables.table import Places
+from separatrix.tables.values import Categories, Truths, Values, as_categories, is_missing
+
+_COUNTER_NAME = re.compile(
+    rf"(?i:^({UNNAMED}|unnamed: )\d+$|(^|[\s_.])(id|index|row|rownames)$)|[a-z](Id|ID)$"
+)
+
+
+def reason_to_leave_out(name: str, values: Values, kind: str) -> Remark | None:
+    gaps = is_missing(values)
+    n_rows, n_known = len(gaps), int((~gaps).sum())
+    if 2 * n_known < n_rows:
+        text = f"mostly missing ({n_rows - n_known:,} of {n_rows:,} rows)"
+        return Remark(name, "mostly_missing", text)
+    if isinstance(values, Categories):
+        n_levels = np.count_nonzero(values.counts())
+        if n_levels > 4 and n_known <= 2 * n_levels:
+            text = f"text with only a row or two per value ({n_levels:,} in {n_known:,} rows)"
+            return Remark(name, "identifier", text)
+    elif kind == "number" and _is_counter(name, values[~gaps]):
+        return Remark(name, "row_counter", "a row counter")
+    return None
+
+
+def has_one_category(values: Values) -> bool:
+    is_categorical = isinstance(values, Categories | Truths)
+    return is_categorical and np.count_nonzero(as_categories(values).counts()) < 2
+
+
+def _is_counter(name: str, numbers: np.ndarray) -> bool:
+    """Distinct whole numbers that count up, fill a range, or are named like an identifier."""
+    if len(numbers) < 3 or (numbers != np.floor(numbers)).any():
+        return False
+    is_named = _COUNTER_NAME.search(name) is not None
+    if not is_named and np.ptp(numbers) != len(numbers) - 1:
+        return False
+    counts_rows = numbers[0] in (0, 1) and len(numbers) >= 8 and (np.diff(numbers) == 1).all()
+    is_suspect = is_named or counts_rows or len(numbers) >= 50
+    return bool(is_suspect and len(np.unique(numbers)) == len(numbers))
+
+
+def reject_row_of_sums(inputs: Mapping[str, Values], places: Places) -> None:
+    """A totals row need not have a label: its numbers give it away."""
+    sums = []
+    for name, values in inputs.items():
+        if isinstance(values, np.ndarray) and len(values) > 5 and not np.isnan(values[-1]):
+            above = values[:-1]
+            total = np.nansum(above)
+            is_telling = np.count_nonzero(np.nan_to_num(above[:1000])) > 4
+            is_telling = is_telling and abs(total) > 2 * np.nanmax(np.abs(above))
+            if is_telling and np.isclose(values[-1], total, rtol=1e-5, atol=0):
+                sums.append(name)
+    if sums and (len(sums) > 1 or len(inputs[sums[0]]) > 20):
+        values = inputs[sums[0]]
+        raise DataError(
+            f"Column {quoted(sums[0])} has {number_text(values[-1])} in {places(len(values) - 1)}, "
+            "the sum of the rows above, so that row looks like totals. Remove it from the table."
+        )

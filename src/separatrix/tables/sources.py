@@ -1,0 +1,106 @@
+"""Open whatever the user has as a `Table`. A file's format is known by its content."""
+
+import bz2
+import gzip
+import io
+import lzma
+import os
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from separatrix.errors import DataError
+from separatrix.tables import delimited, frames, libsvm
+from separatrix.tables.options import Reading, option
+from separatrix.tables.table import Table
+
+STANDARD_INPUT = "-"
+_COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh9": bz2, b"\xfd7zXZ": lzma}
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+def path_of(data: Any) -> Path | None:
+    """The file behind `data`, if it is one."""
+    is_path = isinstance(data, str | os.PathLike) and data != STANDARD_INPUT
+    return Path(data).expanduser() if is_path else None
+
+
+def file_behind(data: Any) -> Path | None:
+    """As `path_of`, but standard input counts too, since the shell may have opened a file as it."""
+    return Path("/dev/stdin") if isinstance(data, str) and data == STANDARD_INPUT else path_of(data)
+
+
+@contextmanager
+def open_table(data: Any, reading: Reading) -> Iterator[Table]:
+    """Open a path, "-" for standard input, an open file, or a frame."""
+    path = path_of(data)
+    if path is None and not isinstance(data, str | io.IOBase):
+        yield frames.open_frame(data, reading)
+        return
+
+    name = path.name if path else "The input"
+    with ExitStack() as stack:
+        if path is not None:
+            stream = stack.enter_context(_open_path(path))
+        elif isinstance(data, str):
+            stream = sys.stdin.buffer
+        else:
+            content = data.read()
+            content = content.encode(reading.encoding) if isinstance(content, str) else content
+            stream = io.BufferedReader(io.BytesIO(content))
+        try:
+            yield _open_stream(name, stream, path, reading, stack)
+        except UnicodeError:
+            raise _not_text(name, reading) from None
+        except (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError) as error:
+            raise DataError(f"{name} is damaged or cut short ({error}). Copy it again.") from None
+        except pl.exceptions.PolarsError as error:
+            raise DataError(f"{name} could not be read: {str(error).splitlines()[0]}") from None
+
+
+def _open_path(path: Path) -> Any:
+    try:
+        return path.open("rb")
+    except FileNotFoundError:
+        hint = " The formula and the data may be in the wrong order." if "~" in str(path) else ""
+        raise DataError(f"There is no file {str(path)!r}.{hint}") from None
+    except OSError as error:
+        raise DataError(f"Cannot read {str(path)!r}: {error.strerror}.") from None
+
+
+def _open_stream(
+    name: str, stream: Any, path: Path | None, reading: Reading, stack: ExitStack
+) -> Table:
+    for magic, compression in _COMPRESSIONS.items():
+        if stream.peek(8).startswith(magic):
+            stream, path = stack.enter_context(compression.open(stream)), None
+            break
+    start = stream.peek(8)[:8]
+    if start.startswith(b"PAR1\x15") or (path and path.suffix.lower() == ".parquet"):
+        source = path.absolute() if path and path.is_file() else stream.read()
+        return frames.open_frame(pl.scan_parquet(source, glob=False), reading, name)
+    if start.startswith(_WORKBOOKS):
+        from separatrix.tables.excel import open_workbook
+
+        return open_workbook(name, stream.read(), reading)
+
+    text = io.TextIOWrapper(stream, encoding=reading.encoding)
+    stack.callback(text.detach)  # Standard input is not ours to close.
+    block = delimited.read_block(text).removeprefix("\ufeff")
+    if block.count("\0", 0, 1000) > len(block[:1000]) // 4:
+        raise _not_text(name, reading)
+    if libsvm.is_libsvm(block):
+        return libsvm.open_libsvm(name, block, text)
+    return delimited.open_delimited(name, block, text, reading)
+
+
+def _not_text(name: str, reading: Reading) -> DataError:
+    return DataError(
+        f"{name} is not {reading.encoding} text. Save it as CSV UTF-8, or name its encoding: "
+        f"{option('encoding', 'cp1252')} for Western Windows, utf-16 for Excel's Unicode text."
+    )

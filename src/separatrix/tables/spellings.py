@@ -1,0 +1,78 @@
+"""Text into categories, with stray spellings of one label brought together."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from separatrix.errors import DataError
+from separatrix.tables.account import counted, listing, quoted
+from separatrix.tables.options import option
+from separatrix.tables.values import MISSING, Categories
+
+
+def tidy_categories(text: pl.Series) -> Categories:
+    """Spaces around a cell, and the way that its accents are stored, mean nothing."""
+    distinct = text.cat.get_categories() if text.dtype == pl.Enum else text.drop_nulls().unique()
+    codes = text.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).fill_null(MISSING)
+    tidy = distinct.str.strip_chars().str.normalize("NFC").to_list()
+    levels = list(dict.fromkeys(filter(None, tidy)))
+    if text.dtype != pl.Enum:
+        levels.sort(key=lambda level: (level.casefold(), level.swapcase()))
+    return Categories(Categories(codes.to_numpy(), tuple(tidy)).codes_in(levels), tuple(levels))
+
+
+def renamed(categories: Categories, names: dict[str, str | None]) -> Categories:
+    """Rename some levels, which may join others. Those renamed to None become missing."""
+    if not names:
+        return categories
+    spelt = tuple(names.get(level, level) or "" for level in categories.levels)
+    levels = tuple(dict.fromkeys(filter(None, spelt)))
+    return Categories(Categories(categories.codes, spelt).codes_in(levels), levels)
+
+
+def _folded(level: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", level).casefold().removesuffix(".").split())
+
+
+def merge_spellings(name: str, categories: Categories, letter_case: str) -> tuple[Categories, str]:
+    """Give rare spellings to the usual one. Also return what was merged, in words."""
+    if letter_case == "keep":
+        return categories, ""
+    count = dict(zip(categories.levels, categories.counts().tolist(), strict=True))
+    groups = defaultdict(list)
+    for level in sorted(count, key=lambda level: -count[level]):
+        groups[_folded(level)].append(level)
+    merged: dict[str, str | None] = {}
+    for usual, *others in groups.values():
+        stray = max(1, min(3, count[usual] // 3), count[usual] // 20)
+        if letter_case == "auto" and any(count[other] > stray for other in others):
+            spellings = (f"{quoted(s)} ({counted(count[s], 'row')})" for s in (usual, *others))
+            raise DataError(
+                f"Column {quoted(name)} has common spellings that differ only in letter case or "
+                f"punctuation: {listing(spellings)}. To keep them apart, use "
+                f"{option('letter_case', 'keep')}; to merge them, {option('letter_case', 'merge')}."
+            )
+        merged |= dict.fromkeys(others, usual)
+    words = listing(
+        f"{quoted(old)} into {quoted(new)} ({counted(count[old], 'row')})"
+        for old, new in merged.items()
+    )
+    return renamed(categories, merged), words
+
+
+def respell(categories: Categories, known: Sequence[str]) -> Categories:
+    """Bring new rows' spellings to the known level that they match, if just one does."""
+    unknown = set(categories.levels).difference(known)
+    matches = defaultdict(list)
+    for level in known if unknown else ():
+        matches[_folded(level)].append(level)
+    found = {level: matches[_folded(level)] for level in unknown}
+    return renamed(categories, {old: new[0] for old, new in found.items() if len(new) == 1})
+
+
+def first_row(categories: Categories, chosen: np.ndarray) -> int:
+    """The first row whose level is among those that the mask `chosen` marks."""
+    return int(np.argmax(np.append(chosen, False)[categories.codes]))

@@ -1,0 +1,142 @@
+"""A table that is open for reading: its column names, and its rows a batch at a time."""
+
+import difflib
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from separatrix.errors import DataError
+from separatrix.tables.account import Remark, listing, quoted
+from separatrix.tables.cells import Notation
+from separatrix.tables.grammar import written_name
+
+_TOTAL = r"(?i)^\s*((grand |sub-?)?totals?|sum|summe|gesamt)\s*:?\s*$"
+_TOTAL_OR_MEAN = _TOTAL + r"|^\s*(average|mean)\s*:?\s*$"
+
+
+@dataclass(frozen=True)
+class Places:
+    """Says where a row is, in the terms that its owner would use to find it."""
+
+    #: How many rows of the table came before these.
+    first: int = 0
+    #: What the file calls its rows ("line", "sheet row"), and each row's number there.
+    unit: str | None = None
+    numbers: pl.Series | None = None
+
+    def __call__(self, position: int) -> str:
+        row = self.first + int(position)
+        if self.numbers is None:
+            return f"row {row} (counting from 0)"
+        return f"row {row + 1} ({self.unit} {self.numbers[int(position)]})"
+
+
+@dataclass(frozen=True)
+class Batch:
+    frame: pl.DataFrame
+    places: Places
+
+
+@dataclass
+class Table:
+    """A stream can be read only once, so choose the columns first."""
+
+    name: str
+    columns: Sequence[str]
+    #: Yields at least one batch, which holds at least the columns asked for.
+    batches: Callable[[Sequence[str]], Iterator[Batch]]
+    notation: Notation = field(default_factory=Notation)
+    remarks: list[Remark] = field(default_factory=list)
+    #: Names that head more than one column.
+    repeated: frozenset[str] = frozenset()
+    #: The formula that the format implies, if it implies one.
+    formula: str | None = None
+
+    def match(self, names: Iterable[str]) -> dict[str, str]:
+        """Find each name's column: exactly, or else ignoring letter case, spaces and "_"."""
+        present = set(self.columns)
+        found = {name: name for name in names}
+        lost = [name for name in found if name not in present]
+        alike = defaultdict(list)
+        for column in self.columns if lost else ():
+            if column not in found:
+                alike[_loosely(column)].append(column)
+        for name in lost:
+            candidates = alike.pop(_loosely(name), [])
+            if len(candidates) != 1:
+                raise DataError(self._no_such_column(name))
+            found[name] = candidates[0]
+            text = f"taken from the column {quoted(candidates[0])}"
+            self.remarks.append(Remark(name, "name_matched", text))
+        for column in self.repeated.intersection(found.values()):
+            raise DataError(
+                f"{self.name} has more than one column named {quoted(column)}. "
+                "Rename or remove the others."
+            )
+        return found
+
+    def _no_such_column(self, name: str) -> str:
+        problem = f"{self.name} has no column {quoted(name)}."
+        folded = {column.casefold(): column for column in self.columns}
+        wanted = name.casefold()[:200]
+        close = difflib.get_close_matches(wanted, folded, 1)
+        close = close or [column for column in folded if len(wanted) > 2 and wanted in column]
+        if close:
+            problem += f" Did you mean {written_name(folded[close[0]])}?"
+        problem += f" Its columns are {listing(map(quoted, self.columns), 20)}."
+        if 2 * sum(bool(re.fullmatch(r"[-+\d.,e]+", c)) for c in self.columns) > len(self.columns):
+            problem += " Those look like values: add a first row that names the columns."
+        return problem
+
+    def read(self, columns: Sequence[str]) -> Batch:
+        """All rows of the chosen columns, for a fit."""
+        frames: list[pl.DataFrame] = []
+        numbers = []
+        for batch in self.batches(columns):
+            if frames:
+                frames[-1] = self._compact(frames[-1])
+            frames.append(batch.frame[list(columns)])
+            numbers.append(batch.places.numbers)
+        _reject_totals_row(batch)
+        numbered = [part for part in numbers if part is not None]
+        places = Places(0, batch.places.unit, pl.concat(numbered) if numbered else None)
+        return Batch(pl.concat(frames, how="vertical_relaxed"), places)
+
+    def _compact(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Hold measurements as numbers, which take a quarter of the memory of their text."""
+        if self.notation.decimal != ".":
+            return frame
+        measured = [
+            column.name
+            for column in frame.head(200)
+            if column.dtype == pl.String
+            and column.filter(column.str.contains(r"^-?\d+\.\d+$")).n_unique() > 100
+        ]
+        numbers = frame[measured].cast(pl.Float64, strict=False)
+        return frame.with_columns(
+            column for column in numbers if column.count() == frame[column.name].count()
+        )
+
+
+def _loosely(name: str) -> str:
+    return re.sub(r"[\s_.-]", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def _reject_totals_row(last: Batch) -> None:
+    """A label such as "Total" near the bottom, which no row above has, marks a row of sums."""
+    foot = max(last.frame.height - 3, 1)
+    for position, column in enumerate(last.frame.slice(foot)):
+        if column.dtype != pl.String or position > 20:
+            continue
+        pattern = _TOTAL if position else _TOTAL_OR_MEAN
+        for row in column.str.contains(pattern).arg_true():
+            if (last.frame[column.name] == column[row]).sum() == 1:
+                raise DataError(
+                    f"Column {quoted(column.name)} has {quoted(column[row])} in "
+                    f"{last.places(foot + row)}, so that row looks like totals, not data. "
+                    "Remove it from the table."
+                )

@@ -1,0 +1,94 @@
+"""A column once it has been read: numbers with NaN where missing, or categories."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from separatrix.linalg.arrays import Bools, Ints
+from separatrix.tables.cells import number_text
+
+MISSING = -1
+
+
+@dataclass(frozen=True)
+class Categories:
+    #: Each row's position in `levels`, or MISSING.
+    codes: Ints
+    levels: tuple[str, ...]
+
+    def __getitem__(self, rows: Any) -> "Categories":
+        return Categories(self.codes[rows], self.levels)
+
+    def counts(self, weight: Any = None) -> Any:
+        return np.bincount(self.codes + 1, weight, len(self.levels) + 1)[1:]
+
+    def present(self) -> list[str]:
+        return [level for level, count in zip(self.levels, self.counts(), strict=True) if count]
+
+    def codes_in(self, levels: Sequence[str]) -> Ints:
+        """Each row's position among other levels, or MISSING where it has none."""
+        position = {level: code for code, level in enumerate(levels)}
+        lookup = [position.get(level, MISSING) for level in self.levels]
+        return np.array([*lookup, MISSING], dtype=np.int32)[self.codes]
+
+
+@dataclass(frozen=True)
+class Truths:
+    """TRUE and FALSE as 1 and 0: numbers in arithmetic, and categories in a term."""
+
+    numbers: Any
+
+    def __getitem__(self, rows: Any) -> "Truths":
+        return Truths(self.numbers[rows])
+
+
+#: A float64 array, `Categories`, `Truths`, or the CSR array of a LIBSVM file.
+Values: TypeAlias = Any
+
+
+def is_missing(values: Values) -> Bools:
+    if isinstance(values, Categories):
+        return values.codes == MISSING
+    if isinstance(values, Truths):
+        return np.isnan(values.numbers)
+    return np.isnan(values) if values.ndim == 1 else np.zeros(values.shape[0], bool)
+
+
+def as_categories(values: Values) -> Categories:
+    """Any values as categories. Numbers keep their numerical order."""
+    if isinstance(values, Categories):
+        return values
+    if isinstance(values, Truths):
+        return Categories(
+            np.nan_to_num(values.numbers, nan=MISSING).astype(np.int32), ("FALSE", "TRUE")
+        )
+    distinct = np.unique(values)
+    distinct = distinct[~np.isnan(distinct)]
+    codes = np.where(np.isnan(values), MISSING, np.searchsorted(distinct, values))
+    return Categories(codes.astype(np.int32), tuple(map(number_text, distinct)))
+
+
+def level_text(value: object) -> str:
+    """A label that the user typed, as `Categories` would spell it."""
+    if isinstance(value, bool | np.bool_):
+        return str(value).upper()
+    return number_text(value) if isinstance(value, float) else str(value)
+
+
+def find_level(value: object, levels: Sequence[str]) -> str | None:
+    """The level that the user means: as typed, or else the only one that is nearly so."""
+    text = level_text(value)
+    if text in levels:
+        return text
+    near = [level for level in levels if _loosely(level) == _loosely(text)]
+    return near[0] if len(near) == 1 else None
+
+
+def _loosely(text: str) -> float | str:
+    text = text.strip().casefold()
+    try:
+        return float({"true": "1", "false": "0"}.get(text, text))
+    except ValueError:
+        return text

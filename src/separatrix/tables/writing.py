@@ -1,0 +1,111 @@
+"""Write files whole or not at all, and never over an input."""
+
+import gzip
+import os
+import secrets
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import polars as pl
+
+from separatrix.errors import DataError
+
+# A spreadsheet runs a cell that starts with one of these, unless it is a number or a lone sign.
+_RUNS = r"^\s*[=+\-@]|^[\t\r]"
+_HARMLESS = r"^\s*[+-](\d*[.,]?\d*|\d+[.,]?\d*[eE][+-]?\d+)\s*$"
+
+
+def check_destination(path: str | os.PathLike[str], inputs: Iterable[Path | None]) -> Path:
+    """Call this before long work too, so that a bad path costs nothing."""
+    path = Path(path).expanduser()
+    for source in inputs:
+        if source is not None and path.exists() and source.exists() and path.samefile(source):
+            raise DataError(
+                f"{str(path)!r} is also an input, and would be lost. Choose another name."
+            )
+    if path.is_dir():
+        raise DataError(f"{str(path)!r} is a folder. Give the name of a file.")
+    if not path.absolute().parent.is_dir():
+        raise DataError(f"There is no folder {str(path.parent)!r} to write {path.name!r} in.")
+    return path
+
+
+@contextmanager
+def atomically(path: Path) -> Iterator[BinaryIO]:
+    """Write beside `path`, and take its place only when all has gone well."""
+    if path.exists() and not path.is_file():
+        with path.open("wb") as device:
+            yield device
+        return
+    path = path.resolve()
+    draft = path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}.part")
+    try:
+        with draft.open("xb") as file:
+            if path.exists():
+                shutil.copymode(path, draft)
+            yield file
+        draft.replace(path)
+    except OSError as error:
+        raise DataError(f"Cannot write {str(path)!r}: {error.strerror or error}.") from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_table(frames: Iterable[pl.DataFrame], path: Path, *, as_json: bool = False) -> None:
+    """Write CSV, TSV (either may end in .gz), JSON or Parquet, as the name says."""
+    name = path.name.lower()
+    if name.endswith((".xlsx", ".xls", ".ods", ".sx")):
+        raise DataError(f"Cannot write {path.name!r}. Name a .csv, .tsv, .csv.gz or .parquet file.")
+    separator = "\t" if name.removesuffix(".gz").endswith(".tsv") else ","
+    with atomically(path) as file:
+        if as_json or name.endswith(".json"):
+            write_json(frames, file)
+        elif name.endswith(".parquet"):
+            _write_parquet(frames, file, path.absolute().parent)
+        elif name.endswith(".gz"):
+            with gzip.GzipFile("", "wb", 1, file) as packed:
+                write_delimited(frames, packed, separator)
+        else:
+            write_delimited(frames, file, separator)
+
+
+def write_delimited(frames: Iterable[pl.DataFrame], file: Any, separator: str = ",") -> None:
+    for number, frame in enumerate(frames):
+        safe = pl.DataFrame([_as_inert_text(column) for column in frame])
+        safe.columns = _as_inert_text(pl.Series(frame.columns)).to_list()
+        file.write(safe.write_csv(include_header=number == 0, separator=separator).encode())
+
+
+def write_json(frames: Iterable[pl.DataFrame], file: Any) -> None:
+    """One array, with an object for each row."""
+    opening = b"[\n"
+    for frame in frames:
+        if frame.height:
+            rows = frame.cast({pl.Binary: pl.String}).write_ndjson().rstrip("\n")
+            file.write(opening + rows.replace("\n", ",\n").encode())
+            opening = b",\n"
+    file.write(b"\n]\n" if opening == b",\n" else b"[]\n")
+
+
+def _as_inert_text(column: pl.Series) -> pl.Series:
+    if column.dtype not in (pl.String, pl.Categorical, pl.Enum, pl.Binary):
+        return column
+    text = column.cast(pl.String)
+    runs = text.str.contains(_RUNS)
+    if not runs.any():
+        return text
+    return ("'" + text).zip_with(runs & ~text.str.contains(_HARMLESS), text).alias(column.name)
+
+
+def _write_parquet(frames: Iterable[pl.DataFrame], file: BinaryIO, beside: Path) -> None:
+    """polars cannot append to Parquet, so the batches wait on disk and not in memory."""
+    with tempfile.TemporaryDirectory(dir=beside, prefix=".separatrix") as folder:
+        parts = []
+        for number, frame in enumerate(frames):
+            parts.append(Path(folder, f"{number}.parquet"))
+            frame.write_parquet(parts[-1], compression="lz4")
+        pl.scan_parquet(parts, glob=False).sink_parquet(file)
