@@ -177,6 +177,12 @@ def test_equal_rows_in_different_classes_keep_their_own_multipliers():
     assert abs(duality_gap(sx.SVC(100, gamma=0.01).fit(X, y, weight), X, y, weight)) < 1e-10
 
 
+def test_repeated_rows_lose_no_part_of_a_multiplier_at_a_huge_cost():
+    X, y = np.array([[0.0], [0], [0], [0], [0], [9], [18]]), np.array([0, 0, 0, 1, 1, 1, 1])
+    scores = sx.SVC(1e10, gamma=1).fit(X, y).decision_function(X)
+    np.testing.assert_allclose(scores, [-1] * 5 + [1] * 2, atol=1e-4)
+
+
 @given(log_units=st.lists(st.integers(-8, 8), min_size=3, max_size=3), offset=st.integers(0, 6))
 def test_scaling_removes_units_and_offsets(log_units, offset):
     X, y = noisy_rings(60)

@@ -109,9 +109,9 @@ class BudgetSVC(PairwiseSVM):
         classes, most = f"the classes {self._name(pair)}", 2 * pair.lighter_class_weight
         if least >= most * (1 - 10 * _ROUNDING):
             return NotSeparableError(
-                f"No budget is valid for {classes}: no boundary has less slack than the {most:.12g} "
-                "of always predicting the larger class. Try class_weight='balanced', or another "
-                "kernel."
+                f"No budget is valid for {classes}: no boundary has less slack than the "
+                f"{most:.12g} of always predicting the larger class. Try class_weight='balanced', "
+                "or another kernel."
             )
         lowest = round_up(least) if least > 0 else "0"
         advice = f"Use a budget of at least {lowest} and below {most:.12g}."

@@ -146,7 +146,7 @@ class PairwiseSVM(Classifier, ABC):
         pairs = sample.pairs()
         previous = getattr(self, "_previous_fits", []) if self.warm_start else []
         starts = {(fit.pair.positive, fit.pair.negative): fit for fit in previous}
-        curves = {}
+        curves: dict[tuple[int, int], tuple[float, float]] = {}
         if self.probability:
             seed = 0 if self.random_state is None else self.random_state
             folds = svm_calibration.assign_folds(sample, check_random_state(seed))
@@ -172,7 +172,7 @@ class PairwiseSVM(Classifier, ABC):
 
         finished: list[tuple[int, int]] = []
         title = f"Fitting {type(self).__name__}"
-        bar = progress.gap_bar(title, self.tol) if len(pairs) == 1 else progress.bar(title)
+        bar: Any = progress.gap_bar(title, self.tol) if len(pairs) == 1 else progress.bar(title)
         with bar as show:
             limit = None if self.max_iter == -1 else self.max_iter
             effort = Effort(self.tol, limit, show if len(pairs) == 1 else report)
@@ -216,14 +216,14 @@ class PairwiseSVM(Classifier, ABC):
             dual_coef[place], costs[place] = fit.dual_coef, fit.cost
             slack[pair.members, other] = fit.slack
 
-        dual_coef = sample.divide(dual_coef, costs)
-        chosen = np.flatnonzero(dual_coef.any(axis=0))
+        by_row = sample.divide(dual_coef, costs)
+        chosen = np.flatnonzero(by_row.any(axis=0))
         chosen = chosen[np.argsort(data.codes[sample.used[chosen]], kind="stable")]
-        self.support_, self.dual_coef_ = sample.used[chosen], dual_coef[:, chosen]
+        self.support_, self.dual_coef_ = sample.used[chosen], by_row[:, chosen]
         self.n_support_ = np.bincount(data.codes[self.support_], minlength=n_classes)
         has_vectors = self.kernel != "precomputed"
         vectors = data.X[self.support_] if has_vectors else np.empty((0, 0))
-        self.support_vectors_ = vectors.astype(np.float64, copy=False)
+        self.support_vectors_: Features = vectors.astype(np.float64, copy=False)
 
         slack = slack.sum(axis=1) if n_classes == 2 else slack
         self.slack_ = np.zeros((data.X.shape[0], *slack.shape[1:]))

@@ -4,10 +4,13 @@ import math
 
 import numpy as np
 
-from separatrix.estimators.logistic import LogisticRegression
 from separatrix.estimators.svm_sample import Sample
 from separatrix.estimators.svm_spaces import Effort, PairFit, Space
-from separatrix.linalg.arrays import Floats, Ints
+from separatrix.linalg.arrays import Bools, Floats, Ints
+from separatrix.linalg.losses import Binomial
+from separatrix.linalg.storage import as_matrix
+from separatrix.solvers.logistic import Penalty, fit_logistic
+from separatrix.solvers.smooth import Stopping
 
 FOLDS = 5
 #: With this many held-out rows of each class, more folds would not change two parameters.
@@ -32,39 +35,48 @@ def calibrate(
     space: Space, fit: PairFit, folds: Ints, frequency: Floats, effort: Effort
 ) -> tuple[float, float]:
     """Return the slope, which is positive, and the offset that turn a score into log-odds."""
-    pair, is_positive = fit.pair, fit.pair.sign > 0
-    # A fit without a class's only row would mean nothing, so that row keeps its training score.
-    scores, is_scored = pair.sign * fit.margins, np.zeros(len(folds), bool)
-    is_tiny = len(folds) <= _TINY
-    rough = Effort(max(effort.tol, _FOLD_TOLERANCE), effort.max_steps, finishes_small=is_tiny)
+    pair = fit.pair
+    rough = Effort(_FOLD_TOLERANCE, effort.max_steps, finishes_small=len(folds) <= _TINY)
+    scores = space.all_held_out_scores(fit, folds, rough)
+    if scores is None:
+        scores = _fold_by_fold(space, fit, folds, rough)
+    scored = np.flatnonzero(~np.isnan(scores))
+    return _fit_curve(scores[scored], pair.sign[scored] > 0, frequency[scored], pair.weight[scored])
+
+
+def _fold_by_fold(space: Space, fit: PairFit, folds: Ints, effort: Effort) -> Floats:
+    """Held-out scores, with NaN in the folds that were not needed."""
+    scores, is_positive = np.full(len(folds), np.nan), fit.pair.sign > 0
     for fold in range(FOLDS):
-        is_held_out = folds == fold
-        kept, held_out = np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out)
+        kept, held_out = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
         if len(held_out) and 0 < np.count_nonzero(is_positive[kept]) < len(kept):
-            scores[held_out] = space.held_out_scores(fit, kept, held_out, rough)
-        is_scored |= is_held_out
-        if np.bincount(is_positive[is_scored], minlength=2).min() >= _ENOUGH_HELD_OUT:
+            scores[held_out] = space.held_out_scores(fit, kept, held_out, effort)
+        else:  # A fit without a class's only row would mean nothing.
+            scores[held_out] = fit.pair.sign[held_out] * fit.margins[held_out]
+        if np.bincount(is_positive[folds <= fold], minlength=2).min() >= _ENOUGH_HELD_OUT:
             break
-    return _fit_curve(
-        *(values[is_scored] for values in (scores, is_positive, frequency, pair.weight))
-    )
+    return scores
 
 
 def _fit_curve(
-    scores: Floats, is_positive: Ints, frequency: Floats, weight: Floats
+    scores: Floats, is_positive: Bools, frequency: Floats, weight: Floats
 ) -> tuple[float, float]:
     # Laplace's rule of succession keeps the slope finite when the scores separate the classes.
     counts = np.maximum(np.bincount(is_positive, frequency, 2), 1.0)
     target = np.where(is_positive, (counts[1] + 1) / (counts[1] + 2), 1 / (counts[0] + 2))
-    slope = offset = 0.0
-    if np.ptp(scores) > 0:
-        curve = LogisticRegression(C=math.inf).fit(
-            np.tile(scores, 2)[:, None],
-            np.repeat([1, 0], len(scores)),
-            sample_weight=np.concatenate([weight * target, weight * (1 - target)]),
-        )
-        slope, offset = curve.coef_.item(), curve.intercept_.item()
-    if slope > _LEAST_SLOPE / max(np.abs(scores).max(), 1.0):
+    weight = weight / weight.sum()
+    matrix = as_matrix(scores[:, None])
+    # A vanishing ridge spares the tests for separation and aliasing, which cannot occur here.
+    curve = fit_logistic(
+        matrix,
+        Binomial(target, weight),
+        matrix.moments(weight),
+        Penalty(l1=0.0, l2=1e-9, unit=np.ones(1)),
+        Stopping(tol=1e-8, max_steps=100),
+        intercept=True,
+    )
+    offset, slope = curve.solution.coef[0].tolist()
+    least = _LEAST_SLOPE / max(float(np.abs(scores).max()), 1.0)
+    if slope > least:
         return slope, offset
-    prior = (weight @ target) / (weight @ (1 - target))
-    return _LEAST_SLOPE / max(np.abs(scores).max(), 1.0), math.log(prior)
+    return least, math.log((weight @ target) / (weight @ (1 - target)))

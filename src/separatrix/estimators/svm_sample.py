@@ -1,6 +1,6 @@
 """The rows that an SVM solves for: those of positive weight, with repeats merged into one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -25,9 +25,10 @@ class Pair:
     negative: int
 
     def subset(self, chosen: Ints) -> "Pair":
-        arrays = self.members, self.rows, self.sign, self.weight
-        members, rows, sign, weight = (array[chosen] for array in arrays)
-        return Pair(members, rows, sign, weight, self.positive, self.negative)
+        members, rows = self.members[chosen], self.rows[chosen]
+        return replace(
+            self, members=members, rows=rows, sign=self.sign[chosen], weight=self.weight[chosen]
+        )
 
     @cached_property
     def lighter_class_weight(self) -> float:
@@ -43,7 +44,8 @@ class Sample:
         self.used = self.rows = np.flatnonzero(data.weight)
         self.member_of = np.arange(len(self.used))
         #: Members with equal features have the same twin, even in different classes.
-        self.twins, self.keys = self.used, self.used.astype(np.float64)
+        self.twins: Ints = self.used
+        self.keys: Floats = self.used.astype(np.float64)
         if merge:
             keys = duplicates.row_keys(data.X)
             self.twins = duplicates.first_equal(data.X, keys, self.used)
@@ -85,14 +87,15 @@ class Sample:
             return dual_coef[:, self.member_of]
         order = np.argsort(self.member_of, kind="stable")
         members, weight = self.member_of[order], self._row_weight[order]
-        before = np.cumsum(weight) - weight
-        before -= before[np.searchsorted(members, members)]
-        coef, load = dual_coef[:, members], (np.abs(dual_coef) / costs)[:, members]
-        # The tolerance keeps rounding from making one more row a support vector.
-        own = np.where(load > before * (1 + 1e-9), np.minimum(load - before, weight), 0.0)
-        share = np.divide(own, load, out=np.ones_like(own) * (before == 0), where=load > 0)
+        first, running = np.searchsorted(members, members), np.cumsum(weight)
+        room = costs[:, members] * (running - running[first] + weight[first])
+        coef = dual_coef[:, members]
+        # Differences of running totals lose nothing. A sliver of rounding gets no row of its own.
+        is_enough = (room >= np.abs(coef) * (1 - 1e-12)) | (np.diff(members, append=-1) != 0)
+        totals = np.where(is_enough, coef, np.copysign(room, coef))
+        is_first = first == np.arange(len(members))
         divided = np.empty_like(coef)
-        divided[:, order] = coef * share
+        divided[:, order] = np.where(is_first, totals, np.diff(totals, prepend=0))
         return divided
 
     def contradiction(self, pair: Pair) -> tuple[int, int] | None:

@@ -76,16 +76,16 @@ class Scorer:
     def _terms(self) -> list[tuple[Ints, Floats]]:
         """Support vectors with their coefficients: of each class, or of both when there are two."""
         positions = np.arange(len(self.support))
-        twins = positions
+        twins: Ints = positions
         if isinstance(self.kernel, Kernel):
             twins = duplicates.first_equal(self.vectors, duplicates.row_keys(self.vectors), twins)
         if len(self.n_support) == 2:
-            coef = np.bincount(twins, self.dual_coef[0])
+            coef: Any = np.bincount(twins, self.dual_coef[0])
             # In order of their running totals, the two signs cancel as a float32 sum goes.
             totals = np.where(coef > 0, np.cumsum(coef.clip(0)), np.cumsum((-coef).clip(0)))
             columns = np.flatnonzero(coef)[np.argsort(totals[coef != 0], kind="stable")]
             return [(columns, coef[columns])]
-        terms = []
+        terms: list[tuple[Ints, Floats]] = []
         for own in np.split(positions, np.cumsum(self.n_support)[:-1]):
             columns, merged = np.unique(twins[own], return_inverse=True)
             merge = sparse.csr_array(
@@ -119,7 +119,7 @@ def votes(pair_scores: Floats, n_classes: int) -> Floats:
 
 
 def log_probabilities(pair_log_odds: Floats, n_classes: int) -> Floats:
-    """Couple the pairs by 1/pₐ = Σ_b p_b/pₐ, which is exact when they agree (Price et al., 1995)."""
+    """Couple the pairs by 1/pₐ = Σ_b p_b/pₐ, exact when they agree (Price et al., 1995)."""
     against = -_table(pair_log_odds, n_classes)
     worst = against.max(axis=1)
     against -= worst[:, None]

@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 
 from separatrix.errors import DataError
+from separatrix.estimators.hyperplane import Hyperplane
 from separatrix.estimators.svm_sample import Pair
 from separatrix.linalg.arrays import Floats, Ints
 from separatrix.linalg.kernel_gram import Gram
+from separatrix.linalg.kernel_matrix import KernelMatrix
 from separatrix.linalg.matrix import Matrix
+from separatrix.solvers.kernel_folds import held_out_in_one_block, rebalanced
 from separatrix.solvers.kernel_svm import solve_kernel_svm
 from separatrix.solvers.linear_svm import solve_linear_svm
 from separatrix.solvers.status import Monitor, Status, unmonitored
@@ -37,6 +40,8 @@ class PairFit:
     steps: int
     #: The linear solver's own result, which holds β.
     linear: Any = None
+    #: Whether float32 was accurate enough throughout.
+    is_rough: bool = False
 
     @property
     def slack(self) -> Floats:
@@ -72,6 +77,10 @@ class Space(ABC):
     def typical_cost(self, pair: Pair) -> float:
         """A cost at which margin and slack are of like importance."""
 
+    def all_held_out_scores(self, fit: PairFit, folds: Ints, effort: Effort) -> Floats | None:
+        """`held_out_scores` for every fold, where doing them together is quicker."""
+        return None
+
     def least_slack(self, pair: Pair) -> float | None:
         """The least total slack of any boundary, where that can be found directly."""
         return None
@@ -95,15 +104,21 @@ class LinearSpace(Space):
             cost * pair.weight,
             tol=effort.tol,
             max_steps=effort.max_steps,
-            start=start and start.linear,
+            start=start.linear if start else None,
             monitor=effort.monitor,
         )
-        margins = pair.sign * (X.times(found.coef) + found.intercept)
-        noise = np.finfo(np.float64).eps * abs(found.intercept)
-        norm = math.hypot(*found.coef) if len(found.coef) < 100 else np.linalg.norm(found.coef)
         return PairFit(
-            *(pair, cost, found.alpha * pair.sign, found.intercept, margins, noise, float(norm)),
-            *(found.gap, found.status, found.steps, found),
+            pair,
+            cost,
+            dual_coef=found.alpha * pair.sign,
+            intercept=found.intercept,
+            margins=pair.sign * (X.times(found.coef) + found.intercept),
+            noise=math.ulp(found.intercept),
+            norm=Hyperplane(found.coef).norm,
+            gap=found.gap,
+            status=found.status,
+            steps=found.steps,
+            linear=found,
         )
 
     def held_out_scores(self, fit: PairFit, kept: Ints, held_out: Ints, effort: Effort) -> Floats:
@@ -140,7 +155,7 @@ class KernelSpace(Space):
             tol=effort.tol,
             to_full_precision=effort.finishes_small and len(pair.rows) <= SMALL,
             max_steps=effort.max_steps,
-            start=start and start.dual_coef,
+            start=start.dual_coef if start else None,
             monitor=effort.monitor,
         )
         if found.status is Status.STALLED and math.isinf(found.gap):
@@ -150,32 +165,41 @@ class KernelSpace(Space):
                 "gamma or degree."
             )
         with np.errstate(all="ignore"):
-            squared_norm = found.coef @ (found.scores - found.intercept)
+            squared_norm = float(found.coef @ (found.scores - found.intercept))
         return PairFit(
-            *(pair, cost, found.coef, found.intercept, pair.sign * found.scores, found.noise),
-            *(math.sqrt(max(0.0, squared_norm)), found.gap, found.status, found.steps),
+            pair,
+            cost,
+            dual_coef=found.coef,
+            intercept=found.intercept,
+            margins=pair.sign * found.scores,
+            noise=found.noise,
+            norm=math.sqrt(max(0.0, squared_norm)),
+            gap=found.gap,
+            status=found.status,
+            steps=found.steps,
+            is_rough=found.is_rough,
         )
 
     def held_out_scores(self, fit: PairFit, kept: Ints, held_out: Ints, effort: Effort) -> Floats:
-        start = replace(fit, dual_coef=_rebalanced(fit.dual_coef[kept]))
+        start = replace(fit, dual_coef=rebalanced(fit.dual_coef[kept]))
         refit = self.solve(fit.pair.subset(kept), fit.cost, effort, start)
         support = np.flatnonzero(refit.dual_coef)
-        matrix = self._gram.rough() if refit.noise > 1e-8 else self._gram.exact()
-        sums = matrix.times(
+        sums = self._matrix_of(refit).times(
             fit.pair.rows[held_out], refit.pair.rows[support], refit.dual_coef[support]
         )
         return sums + refit.intercept
+
+    def all_held_out_scores(self, fit: PairFit, folds: Ints, effort: Effort) -> Floats | None:
+        pair, enough = fit.pair, 1e-11 + 10 * fit.noise if effort.finishes_small else effort.tol
+        problem = pair.rows, pair.sign, fit.cost * pair.weight
+        solution = fit.dual_coef, pair.sign * fit.margins
+        return held_out_in_one_block(self._matrix_of(fit), *problem, *solution, folds, enough)
+
+    def _matrix_of(self, fit: PairFit) -> KernelMatrix:
+        return self._gram.rough() if fit.is_rough else self._gram.exact()
 
     def typical_cost(self, pair: Pair) -> float:
         some = pair.rows[:: max(1, len(pair.rows) // 64)]
         block = self._gram.exact().block(some, some)
         spread = float(block.diagonal().mean() - block.mean())
         return 1 / (spread * pair.weight.mean() if 0 < spread < math.inf else 1.0)
-
-
-def _rebalanced(coef: Floats) -> Floats:
-    """Make the coefficients sum to zero again, by dropping some from the heavier side."""
-    side = np.sign(coef.sum())
-    heavier = np.maximum(side * coef, 0.0)
-    excess_before = side * coef.sum() - (np.cumsum(heavier) - heavier)
-    return coef - side * np.clip(excess_before, 0.0, heavier)

@@ -1,13 +1,12 @@
 """Sums Σ cⱼK(x, zⱼ) over fixed support vectors z, for new rows x."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from separatrix.linalg.arrays import Features, Floats, Ints
 from separatrix.linalg.kernel_matrix import ComputedKernel, KernelMatrix
-from separatrix.linalg.kernel_points import Embedding, Kernel
+from separatrix.linalg.kernel_points import Embedding, Kernel, Points
 
 #: Scores stay within this of their float64 values, in units of the margin.
 SCORE_TOLERANCE = 1e-4
@@ -26,19 +25,16 @@ class Expansion:
         self, kernel: Kernel, vectors: Features, scores: Callable[[KernelMatrix, int], Floats]
     ) -> None:
         self._embedding = Embedding(kernel, vectors)
-        self._use(vectors, np.float64)
+        self._points: Points = self._embedding.points(vectors, np.float64)
         # Only a radial kernel is bounded, with its largest sums beside the support vectors.
         is_bounded = self._embedding.is_radial and self._embedding.allows_float32
         if is_bounded and vectors.shape[0] > _FEW_VECTORS:
             probes = vectors[self._probe_rows()]
             precise, exact = self._points, scores(self.against(probes), probes.shape[0])
-            self._use(vectors, np.float32)
+            self._points = self._embedding.points(vectors, np.float32)
             errors = np.abs(scores(self.against(probes), probes.shape[0]) - exact)
             if not max(2.5 * errors.max(), 8 * np.sqrt(np.mean(errors**2))) <= SCORE_TOLERANCE:
                 self._points = precise
-
-    def _use(self, vectors: Features, dtype: Any) -> None:
-        self._points = self._embedding.points(vectors, dtype)
 
     def _probe_rows(self) -> Ints:
         """A spread of the vectors, and the outermost, whose exponents are the least accurate."""

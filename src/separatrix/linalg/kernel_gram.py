@@ -33,7 +33,7 @@ class Gram:
         return self._matrix.times(rows, columns, coef)
 
     def share(self, entries: float) -> None:
-        """Prepare for several problems, which would compute about this many entries between them."""
+        """Prepare for several problems, which would compute about this many entries in all."""
 
 
 class ComputedGram(Gram):

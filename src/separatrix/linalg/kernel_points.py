@@ -155,7 +155,8 @@ class Embedding:
 def _reduce_kernel(kernel: Kernel) -> tuple[int, float, float]:
     """Return g, and the gamma and coef0 that go with it, given that g works in powers of two."""
     if kernel.name == "poly":
-        return (kernel_tiles.POWER, *((kernel.gamma, kernel.coef0) if kernel.degree else (0, 1)))
+        gamma, coef0 = (kernel.gamma, kernel.coef0) if kernel.degree else (0.0, 1.0)
+        return kernel_tiles.POWER, gamma, coef0
     function = kernel_tiles.EXP2 if kernel.name == "rbf" else kernel_tiles.TANH
     return function, 2 * kernel.gamma / math.log(2), 2 * kernel.coef0 / math.log(2)
 

@@ -12,26 +12,17 @@ float32 for as long as its measured error leaves room for the tolerance.
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import Floats, Ints
-from separatrix.linalg.jit import compiled
-from separatrix.linalg.kernel_cache import ActiveKernel
 from separatrix.linalg.kernel_gram import Gram
-from separatrix.linalg.kernel_matrix import KernelMatrix
-from separatrix.solvers import active_set, smo
+from separatrix.solvers.kernel_dual import Assessment, Dual
 from separatrix.solvers.status import Monitor, Status, unmonitored
 
 #: Scores with more rounding error than this, in units of the margin, are not worth having.
 NOISE_LIMIT = 0.02
-_EPSILON = float(np.finfo(np.float64).eps)
-_SMALLEST_SET, _LARGEST_SET, _LARGEST_STIFF_SET = 192, 1024, 2048
-_SMO_STEPS_PER_ROW = 40
-_AUDITED_ROWS = 32
-_SIDES = np.arange(2)
 _PATIENCE, _ROUGH_PATIENCE = 30, 3
 
 
@@ -47,15 +38,8 @@ class KernelSolution:
     gap: float
     status: Status
     steps: int
-
-
-class _Assessment(NamedTuple):
-    intercept: float
-    #: The largest r that can rise, less the smallest that can fall.
-    violation: float
-    #: The primal objective less the dual one.
-    excess: float
-    n_free: int
+    #: Whether float32 was accurate enough throughout.
+    is_rough: bool
 
 
 def solve_kernel_svm(
@@ -75,7 +59,7 @@ def solve_kernel_svm(
     aim = 0.0 if to_full_precision else min(tol, 1e-9) if is_hard else tol
     limit = max_steps or 20_000 + len(rows) // 10
     with np.errstate(over="ignore", invalid="ignore"):
-        dual = _Dual(gram, rows, sign, cost, start, is_exact=aim < 1e-6)
+        dual = Dual(gram, rows, sign, cost, start, is_exact=aim < 1e-6)
         while True:
             pool.checkpoint()
             found = dual.assess()
@@ -87,7 +71,7 @@ def solve_kernel_svm(
                 dual.become_exact()
             elif is_drowned or dual.is_unbounded:
                 status = Status.UNBOUNDED if is_hard else Status.STALLED
-                return dual.solution(found, math.inf, status)
+                return _solution(dual, found, math.inf, status)
             elif (gap > aim or dual.gain > aim / 50) and not is_stuck and dual.steps < limit:
                 dual.shelve_settled_rows(found)
                 dual.improve(found, is_last=aim == 0)
@@ -95,246 +79,15 @@ def solve_kernel_svm(
                 gap = dual.gap(found, dual.measure_noise(found))
                 if gap <= tol or dual.steps >= limit or (is_stuck and not dual.is_rough):
                     failure = Status.STALLED if is_stuck else Status.OUT_OF_STEPS
-                    return dual.solution(found, gap, Status.CONVERGED if gap <= tol else failure)
+                    return _solution(dual, found, gap, Status.CONVERGED if gap <= tol else failure)
                 if dual.is_rough and (is_stuck or gap - dual.gap(found) > 0.8 * tol):
                     dual.become_exact()
                 else:
                     aim /= 3
 
 
-class _Dual:
-    """A feasible point. Arrays cover the active rows, except where named ``all_``."""
-
-    def __init__(
-        self,
-        gram: Gram,
-        rows: Ints,
-        sign: Floats,
-        cost: Floats,
-        start: Floats | None,
-        is_exact: bool,
-    ) -> None:
-        self.gram, self.rows, self.sign = gram, rows, sign
-        self.all_lower = np.where(sign > 0, 0.0, -cost)
-        self.all_upper = np.where(sign > 0, cost, 0.0)
-        self.all_coef = np.zeros(len(rows)) if start is None else start.copy()
-        #: √K[i, i], for rows that have been in a working set.
-        self.all_norms = np.zeros(len(rows))
-        #: The largest of those among the latest support vectors.
-        self.reach = 0.0
-        self.steps = self.stiff_rounds = 0
-        #: The last round's share of the objective, a fair guess at what is still to come.
-        self.gain = 0.0
-        #: The violation that is put down to rounding, in units of the noise.
-        self.noise_multiple = 8.0
-        self.is_unbounded = False
-        self.matrix: KernelMatrix = (
-            gram.exact() if is_exact or len(rows) <= _SMALLEST_SET else gram.rough()
-        )
-        if self.all_coef.any():
-            some = rows[np.flatnonzero(self.all_coef)[:16]]
-            norms = np.sqrt(np.abs(self.matrix.block(some, some).diagonal()))
-            self.all_norms[:] = self.reach = float(norms.mean())
-        self._recompute(rescale=start is not None)
-
-    @property
-    def is_rough(self) -> bool:
-        return bool(self.matrix.dtype == np.float32)
-
-    def _recompute(self, rescale: bool = False) -> None:
-        """Find every residual from nothing, and make every row active."""
-        self.all_residual = self.sign.copy()
-        self._subtract_change(np.arange(len(self.rows)), self.all_coef)
-        if rescale and self.all_coef.any():
-            self._rescale()
-        self.objective = float(self.all_coef @ (self.sign + self.all_residual)) / 2
-        self.noise = self.peak_noise = 0.0
-        self.idle_rounds, self.least_violation = 0, math.inf
-        self._estimate_noise()
-        self._activate_all()
-
-    def _rescale(self) -> None:
-        """Move a start made for other costs to the best feasible multiple of itself."""
-        coef, scores = self.all_coef, self.sign - self.all_residual
-        support = np.flatnonzero(coef)
-        bound = (self.all_upper + self.all_lower)[support]
-        most, curvature = (bound / coef[support]).min(), coef @ scores
-        factor = min(most, (self.sign @ coef) / curvature if curvature > 0 else 1.0)
-        scaled = coef[support] * factor
-        coef[support] = np.where(scaled / bound > 1 - 8 * _EPSILON, bound, scaled)
-        self.all_residual = self.sign - factor * scores
-
-    def _subtract_change(self, among: Ints, change: Floats) -> None:
-        moved = np.flatnonzero(change)
-        if len(moved):
-            product = self.matrix.times(self.rows[among], self.rows[moved], change[moved])
-            self.all_residual[among] -= product
-
-    def _activate_all(self) -> None:
-        self.active = np.arange(len(self.rows))
-        self.coef, self.residual = self.all_coef, self.all_residual
-        self.lower, self.upper = self.all_lower, self.all_upper
-        #: Groups of rows, each with the coefficients for which its residuals hold.
-        self.shelves: list[tuple[Ints, Floats]] = []
-        self.recent = self.active[:0]
-        self.kernel = ActiveKernel(self.matrix, self.rows, self.gram.cache_bytes)
-
-    def become_exact(self) -> None:
-        del self.matrix, self.kernel  # Before their successors are allocated.
-        self.matrix = self.gram.exact()
-        self._recompute()
-
-    def refresh(self) -> bool:
-        """Bring every residual up to date. Return False if they all were."""
-        if not self.is_rough and self.peak_noise > max(30 * self.noise, 1e-13):
-            self._recompute()  # Coefficients that were once far larger have left their rounding.
-            return True
-        if not self.shelves:
-            return False
-        self.all_residual[self.active] = self.residual
-        for shelved, coef in self.shelves:
-            self._subtract_change(shelved, self.all_coef - coef)
-        self._activate_all()
-        return True
-
-    def assess(self) -> _Assessment:
-        #: How far each row is from wanting to move, for those that would rise and would fall.
-        self.comfort: Floats = np.empty((2, len(self.active)))
-        return _Assessment(*_assess(self.residual, self.coef, self.lower, self.upper, self.comfort))
-
-    def gap(self, found: _Assessment, noise: float = 0.0) -> float:
-        """A bound on the relative distance to the optimum, if residuals err by about `noise`."""
-        if not self.objective > 0:
-            return math.inf
-        excess = found.excess
-        if noise:
-            in_doubt = self.comfort.min(axis=0) < 2 * noise
-            excess += noise * (self.upper - self.lower)[in_doubt].sum() / 2
-        # With a large cost, a better primal point is this one stretched until no margin is short.
-        violation = max(found.violation, 0.0) + 4 * noise
-        if violation < 0.5:
-            stretch = violation / (1 - violation)
-            excess = min(self.sign @ self.all_coef * stretch * (1 + stretch), excess)
-        return float(excess / self.objective)
-
-    def _estimate_noise(self) -> None:
-        terms = self.all_coef * self.all_norms
-        self.noise = float(np.finfo(self.matrix.dtype).eps * self.reach * np.sqrt(terms @ terms))
-        self.peak_noise = max(self.peak_noise, self.noise)
-        #: The violation below which there is only rounding.
-        self.floor = 200 * _EPSILON + (0 if self.is_rough else self.noise_multiple * self.noise)
-
-    def measure_noise(self, found: _Assessment) -> float:
-        """The typical error of the residuals that matter, which are those nearest the margin."""
-        if self.is_rough and self.all_coef.any():
-            count = min(max(found.n_free, _AUDITED_ROWS), len(self.rows))
-            near = np.sort(np.argpartition(self.comfort.min(axis=0), count - 1)[:count])
-            probes, support = near[:: -(-count // _AUDITED_ROWS)], np.flatnonzero(self.all_coef)
-            scores = self.gram.audit(self.rows[probes], self.rows[support], self.all_coef[support])
-            errors = self.sign[probes] - scores - self.all_residual[probes]
-            self.noise = float(np.sqrt(np.mean(errors**2)))
-        return self.noise
-
-    def shelve_settled_rows(self, found: _Assessment) -> None:
-        if len(self.active) <= 2 * _SMALLEST_SET:
-            return
-        is_settled = np.minimum(*self.comfort) > found.violation / 2
-        if np.count_nonzero(is_settled) < len(self.active) / 5:
-            return
-        shelved, kept = self.active[is_settled], np.flatnonzero(~is_settled)
-        self.all_residual[shelved] = self.residual[is_settled]
-        self.shelves.append((shelved, self.all_coef.copy()))
-        self.recent = np.searchsorted(kept, self.recent)
-        self.active, self.comfort = self.active[kept], self.comfort[:, kept]
-        self.coef, self.residual = self.coef[kept], self.residual[kept]
-        self.lower, self.upper = self.lower[kept], self.upper[kept]
-        self.kernel.keep_only(kept)
-
-    def _working_set(self, n_free: int) -> Ints:
-        """The worst violators from both sides, and the last round's free coefficients."""
-        wanted = max(_SMALLEST_SET, len(self.active) // 8, 2 * n_free)
-        size = min(wanted, _LARGEST_STIFF_SET if self.stiff_rounds else _LARGEST_SET)
-        if len(self.active) <= 1.25 * size:
-            return np.arange(len(self.active))
-        kept = self.recent[: size // 2]
-        self.comfort[:, kept] = np.inf
-        count = (size - len(kept)) // 2
-        # The sides alternate, so that float32 sums over the set cancel as they go.
-        worst = np.argpartition(self.comfort, count)[:, :count].T
-        return np.concatenate([worst[self.comfort[_SIDES, worst] < np.inf], kept])
-
-    def improve(self, found: _Assessment, is_last: bool) -> None:
-        chosen = self._working_set(found.n_free)
-        is_whole = len(chosen) == len(self.active)
-        block = self.kernel.block(chosen, smo.PADDING)
-        before, lower, upper = self.coef[chosen], self.lower[chosen], self.upper[chosen]
-        after, residual = before.copy(), self.residual[chosen] - found.intercept
-
-        # Precision is wasted while rows outside the working set still have their say.
-        share = 0.1 if not is_whole else 0.0 if is_last else 0.003
-        enough = max(share * found.violation, self.floor / 2)
-        steps = _SMO_STEPS_PER_ROW * len(chosen)
-        is_solved = smo.improve(block, residual, after, lower, upper, enough, steps)
-        # Where pairs make slow progress, solve exactly, if the free coefficients fit in one set.
-        if not is_solved and found.n_free <= _LARGEST_STIFF_SET:
-            self.stiff_rounds += 1
-            if not self.is_rough and np.isfinite(block).all():
-                target = residual + before @ block[:, : len(chosen)]
-                status = active_set.finish(block, target, after, lower, upper)
-                self.is_unbounded = status is Status.UNBOUNDED
-                # If even exact solutions keep leaving violations, the estimate of noise is low.
-                self.noise_multiple *= 1.5 if self.gain < 1e-8 else 1.0
-
-        norms = self.all_norms[self.active[chosen]] = np.sqrt(np.abs(block.diagonal()))
-        self.reach = float(norms[after != 0].max(initial=0.0))
-        self.gain = self._move(chosen, after)
-        is_progress = self.gain > 1e-13 or found.violation < self.least_violation
-        if is_progress:
-            self.least_violation = 0.9 * found.violation
-        self.idle_rounds = 0 if is_progress else self.idle_rounds + 1
-        self.steps += 1
-
-    def _move(self, chosen: Ints, after: Floats) -> float:
-        """Set these coefficients, and return the relative gain in the objective."""
-        change, residual_before = after - self.coef[chosen], self.residual[chosen]
-        self.coef[chosen] = self.all_coef[self.active[chosen]] = after
-        is_free = (self.lower < self.coef) & (self.coef < self.upper)
-        self.recent = chosen[is_free[chosen]]
-        moved = np.flatnonzero(change)
-        if len(moved):
-            self.residual -= self.kernel.times(chosen[moved], change[moved], is_free)
-
-        gain = change @ (residual_before + self.residual[chosen]) / 2
-        self.objective += gain
-        self._estimate_noise()
-        return float(gain / self.objective) if self.objective else 0.0
-
-    def solution(self, found: _Assessment, gap: float, status: Status) -> KernelSolution:
-        scores = self.sign - self.all_residual + found.intercept
-        return KernelSolution(
-            self.all_coef, found.intercept, scores, self.noise, gap, status, self.steps
-        )
-
-
-@compiled
-def _assess(
-    residual: Floats, coef: Floats, lower: Floats, upper: Floats, comfort: Floats
-) -> tuple[float, float, float, int]:
-    highest, lowest, summed, n_free = -np.inf, np.inf, 0.0, 0
-    for i in range(len(coef)):
-        value, can_rise, can_fall = residual[i], coef[i] < upper[i], coef[i] > lower[i]
-        highest = max(highest, value if can_rise else -np.inf)
-        lowest = min(lowest, value if can_fall else np.inf)
-        summed += value if can_rise & can_fall else 0.0
-        n_free += can_rise & can_fall
-    # With no free coefficient, every intercept between the two ends is optimal.
-    intercept = summed / n_free if n_free else (highest + lowest) / 2
-
-    excess, rising, falling = 0.0, comfort[0], comfort[1]
-    for i in range(len(coef)):
-        pull, headroom, legroom = residual[i] - intercept, upper[i] - coef[i], lower[i] - coef[i]
-        excess += (headroom if pull > 0 else legroom if pull < 0 else 0.0) * pull
-        would_rise = (legroom == 0) | ((headroom > 0) & (pull > 0))
-        rising[i] = -pull if would_rise else np.inf
-        falling[i] = np.inf if would_rise else pull
-    return intercept, highest - lowest, excess, n_free
+def _solution(dual: Dual, found: Assessment, gap: float, status: Status) -> KernelSolution:
+    scores = dual.sign - dual.all_residual + found.intercept
+    return KernelSolution(
+        dual.all_coef, found.intercept, scores, dual.noise, gap, status, dual.steps, dual.is_rough
+    )

@@ -36,7 +36,8 @@ def improve(
     for i in range(size):
         local[i], diagonal[i] = residual[i], block[i, i]
 
-    i, j, step = np.int64(0), np.int64(0), 0.0
+    i = j = size - size  # Not a literal 0, for which Numba would compile a second version.
+    step = 0.0
     for _ in range(max_steps):
         i, violation = _update_and_pick(block, i, j, step, local, no_rise, no_fall, places)
         if not violation > enough:

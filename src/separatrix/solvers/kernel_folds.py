@@ -1,0 +1,59 @@
+"""Held-out scores for a fitted kernel SVM, by solving again without each fold of its rows."""
+
+import numpy as np
+
+from separatrix.linalg.arrays import Floats, Ints
+from separatrix.linalg.kernel_cache import ActiveKernel
+from separatrix.linalg.kernel_matrix import KernelMatrix
+from separatrix.solvers import smo
+
+_LARGEST_BLOCK = 1200
+_SMO_STEPS_PER_ROW = 20
+
+
+def rebalanced(coef: Floats) -> Floats:
+    """Make the coefficients sum to zero again, by shrinking the heavier side."""
+    positive, negative = coef.clip(min=0), coef.clip(max=0)
+    up, down = positive.sum(), -negative.sum()
+    return positive * (down / up if up > down else 1) + negative * (up / down if down > up else 1)
+
+
+def held_out_in_one_block(
+    matrix: KernelMatrix,
+    rows: Ints,
+    sign: Floats,
+    cost: Floats,
+    coef: Floats,
+    scores: Floats,
+    folds: Ints,
+    enough: float,
+) -> Floats | None:
+    """Return every row's held-out score, or None if this shortcut does not suit the problem.
+
+    Leaving out a row beyond the margin changes nothing, so a row far beyond it keeps its score.
+    The others share one kernel block, on which each fold is solved down to a violation of `enough`.
+    """
+    size = max(2 * int(np.count_nonzero(coef)), 256)
+    if min(size, len(rows)) > _LARGEST_BLOCK:
+        return None
+    near = np.sort(np.argsort(np.where(coef != 0, -np.inf, sign * scores))[:size])
+    block = ActiveKernel(matrix, rows, 0).block(near, smo.PADDING)
+    held_out_scores, sign, cost, coef = scores.copy(), sign[near], cost[near], coef[near]
+
+    def sums(coef: Floats) -> Floats:
+        return (coef.astype(block.dtype) @ block)[: len(near)].astype(np.float64)
+
+    for fold in np.unique(folds[near]):
+        is_out = folds[near] == fold
+        lower, upper = (np.where(~is_out & (sign == y), y * cost, 0.0) for y in (-1, 1))
+        if not (lower.any() and upper.any()):
+            continue
+        refit = rebalanced(coef * ~is_out)
+        steps = _SMO_STEPS_PER_ROW * len(near)
+        if not smo.improve(block, sign - sums(refit), refit, lower, upper, enough, steps):
+            return None
+        partial = sums(refit)
+        residual = sign - partial
+        intercept = (residual[refit < upper].max() + residual[refit > lower].min()) / 2
+        held_out_scores[near[is_out]] = partial[is_out] + intercept
+    return held_out_scores
