@@ -32,8 +32,9 @@ def complete_separation(labels: list[str], columns: Sequence[int]) -> str:
     named = _listed([labels[column] for column in columns])
     cause = f"{named} separates" if len(columns) == 1 else f"together, {named} separate"
     return (
-        f"Found complete separation: {cause} the classes perfectly, so no finite maximum-likelihood "
-        f"estimate exists. Check for a column that gives the outcome away. {_WAY_OUT}"
+        f"Found complete separation: {cause} the classes perfectly, so no finite "
+        f"maximum-likelihood estimate exists. Check for a column that gives the outcome away. "
+        + _WAY_OUT
     )
 
 

@@ -51,7 +51,8 @@ class BlockedMatrix(Matrix):
 
     def _total(self, task: Callable[[int, int], Floats], cost: float, cells: int) -> Floats:
         """Add up ``task(start, stop)``, an array of `cells` values, over shares of the rows."""
-        limit = min(_MOST_SHARES, cost / max(_SHARE_COST, 30 * cells))
+        limit = cost / max(_SHARE_COST, 30 * cells)
+        limit = min(limit, max(2, limit / 5), _MOST_SHARES)
         limit = min(limit, max(2, _PARTIAL_SUM_CELLS / max(1, cells)))
         n_rows = self.shape[0]
         if limit < 2:

@@ -10,7 +10,8 @@ from separatrix.linalg.arrays import Floats, Ints
 from separatrix.linalg.blocked import BlockedMatrix
 from separatrix.linalg.jit import compiled
 
-_BLOCK_BYTES = 3 << 18
+# Smaller blocks would stay in a nearer cache, but threads then lose more in waiting for the GIL.
+_BLOCK_BYTES = 1 << 22
 _TILE_CELLS = 1 << 16
 # Up to this many scales from zero, a centre can be subtracted after a product with no harm.
 _MILD_CENTER = 64.0
@@ -35,7 +36,11 @@ class DenseMatrix(BlockedMatrix):
         self._absorb_center()
 
     def _absorb_center(self) -> None:
-        self._far = bool((np.abs(self.center) / _MILD_CENTER > self.scale).any())
+        size = np.abs(self.center)
+        self._far = bool((size / _MILD_CENTER > self.scale).any())
+        if not self._far and size.any():  # Unscaled columns in small units can be far out too.
+            reach = np.abs(self.values[:16] - self.center).max(axis=0, initial=0)
+            self._far = bool(((reach > 0) & (reach < size / 1e4)).any())
         self._shift = np.zeros(self.shape[1]) if self._far else self.center
 
     def _block_rows(self, k: int) -> int:
@@ -60,7 +65,7 @@ class DenseMatrix(BlockedMatrix):
 
     def _add_sums(self, block: Any, values: Floats, sums: Floats) -> None:
         if len(values) > 1:
-            sums += np.dot(values, block) if self._row_major else values @ block
+            sums += np.dot(block.T, values.T).T if self._row_major else values @ block
         else:
             (_sum_lines if self._row_major else _dot_lines)(*block, values, sums)
 
@@ -227,15 +232,17 @@ def _column_lengths(XT: Any, start: int, center: Floats, unit: Floats, out: Floa
 def _row_deviations(
     X: Any, start: int, weight: Floats, anchor: Floats, unit: Floats, sums: Floats
 ) -> None:
-    for i in range(len(weight)):
-        w = weight[i]
-        if w > 0:
+    # Two rows at once share the stores. The last row, if it is odd, is its own partner.
+    for i in range(0, len(weight), 2):
+        partner = min(i + 1, len(weight) - 1)
+        v, w = weight[i], weight[partner] if partner > i else 0.0
+        if v > 0 or w > 0:
+            one, other = start + (i if v > 0 else partner), start + (partner if w > 0 else i)
             for j in range(len(anchor)):
-                deviation = (X[start + i, j] - anchor[j]) * unit[j]
-                weighted = w * deviation
-                sums[0, j] += weighted
-                sums[1, j] += weighted * deviation
-                sums[2, j] += abs(weighted)
+                a, b = (X[one, j] - anchor[j]) * unit[j], (X[other, j] - anchor[j]) * unit[j]
+                sums[0, j] += v * a + w * b
+                sums[1, j] += v * a * a + w * b * b
+                sums[2, j] += v * abs(a) + w * abs(b)
 
 
 @compiled

@@ -36,10 +36,16 @@ class Loss(ABC):
     k: int = 1
 
     @abstractmethod
-    def differentiate(self, rows: slice, scores: Floats, curvature: Floats) -> float:
+    def differentiate(
+        self, rows: slice, scores: Floats, curvature: Floats, caution: float
+    ) -> float:
         """Return these rows' loss, turn `scores` into its slopes, and fill in their `curvature`.
 
         The offset is already in `scores`. `curvature` has a column for every row of the table.
+
+        A badly fitted row has a full slope and almost no curvature, which throws a Newton step far
+        past the optimum. A likelihood therefore takes its curvature at probabilities moved the
+        share `caution` of the way to the observed labels. On average that changes very little.
         """
 
     def own_curvature(self, curvature: Floats, k: int) -> Floats:
@@ -74,16 +80,24 @@ class Likelihood(Loss):
         """The limit of this loss as the leads in these contests grow without end."""
 
     @abstractmethod
-    def log_determinant_slopes(self, rows: slice, scores: Floats, variance: Floats) -> Floats:
-        """The derivative of trace(row's Hessian · variance) in each score, variance being fixed."""
+    def firth_terms(
+        self, rows: slice, scores: Floats, variance: Floats, caution: float
+    ) -> tuple[Floats, Floats]:
+        """The slopes of Firth's penalty, and a curvature that allows for it.
+
+        `variance` is each row's (k, k) covariance of scores. The penalty acts much as if each row's
+        leverage were shared among the classes as extra observations.
+        """
 
 
 class Binomial(Likelihood):
     """The target is the share of the row's weight that belongs to the event."""
 
-    def differentiate(self, rows: slice, scores: Floats, curvature: Floats) -> float:
+    def differentiate(
+        self, rows: slice, scores: Floats, curvature: Floats, caution: float
+    ) -> float:
         scratch = np.empty((2, scores.shape[1] + _LANES))
-        return _binomial(scores, self.target, self.weight, rows.start, curvature, scratch)
+        return _binomial(scores, self.target, self.weight, rows.start, caution, curvature, scratch)
 
     def class_totals(self) -> Floats:
         return np.array([np.dot(self.weight, 1 - self.target), np.dot(self.weight, self.target)])
@@ -97,18 +111,25 @@ class Binomial(Likelihood):
     def conceding(self, won: Bools) -> Self:
         return replace(self, weight=self.weight * ~won[0])
 
-    def log_determinant_slopes(self, rows: slice, scores: Floats, variance: Floats) -> Floats:
-        odds = np.exp(-np.abs(scores))
-        return -self.weight[rows] * odds / (1 + odds) ** 2 * np.tanh(scores / 2) * variance[0]
+    def firth_terms(
+        self, rows: slice, scores: Floats, variance: Floats, caution: float
+    ) -> tuple[Floats, Floats]:
+        odds, lean = np.exp(-np.abs(scores)), np.tanh(scores / 2) / 2
+        spread = odds / (1 + odds) ** 2
+        leverage = self.weight[rows] * spread * variance[0]
+        curvature = (self.weight[rows] + leverage) * spread + caution * leverage * lean**2
+        return leverage * lean, curvature
 
 
 class Multinomial(Likelihood):
     """The target is the class's number. The curvature is kept as the class probabilities."""
 
-    def differentiate(self, rows: slice, scores: Floats, curvature: Floats) -> float:
+    def differentiate(
+        self, rows: slice, scores: Floats, curvature: Floats, caution: float
+    ) -> float:
         scratch, per_row = np.empty(scores.size + _LANES), np.empty((3, scores.shape[1]))
         return _multinomial(
-            scores, self.target, self.weight, rows.start, curvature, scratch, per_row
+            scores, self.target, self.weight, rows.start, caution, curvature, scratch, per_row
         )
 
     def own_curvature(self, curvature: Floats, k: int) -> Floats:
@@ -131,16 +152,31 @@ class Multinomial(Likelihood):
         offset = np.where(won, -_CERTAIN, 0.0 if self.offset is None else self.offset)
         return replace(self, offset=offset)
 
-    def log_determinant_slopes(self, rows: slice, scores: Floats, variance: Floats) -> Floats:
+    def firth_terms(
+        self, rows: slice, scores: Floats, variance: Floats, caution: float
+    ) -> tuple[Floats, Floats]:
         p = np.exp(scores - scores.max(axis=0))
         p /= p.sum(axis=0)
-        change = np.einsum("kki->ki", variance) - 2 * np.einsum("kli,li->ki", variance, p)
-        return self.weight[rows] * p * (change - (p * change).sum(axis=0))
+        # Variances are taken about the likeliest class, so that nothing cancels when its p is near 1.
+        top, each = p.argmax(axis=0), np.arange(p.shape[1])
+        variance = variance - variance[top, :, each].T
+        variance = variance - variance[:, top, each][:, None]
+        own, shared = np.einsum("kki->ki", variance), np.einsum("kli,li->ki", variance, p)
+        change = own - 2 * shared
+        slopes = self.weight[rows] * p * ((p * change).sum(axis=0) - change) / 2
+        extra = caution * np.minimum((p * (own - shared)).sum(axis=0), 1)
+        return slopes, p + extra * (1 / self.k - p)
 
 
 @compiled
 def _binomial(
-    scores: Floats, target: Floats, weight: Floats, start: int, curvature: Floats, scratch: Floats
+    scores: Floats,
+    target: Floats,
+    weight: Floats,
+    start: int,
+    caution: float,
+    curvature: Floats,
+    scratch: Floats,
 ) -> float:
     count, stride = scores.shape[1], scratch.shape[1]
     for i in range(count):
@@ -168,7 +204,8 @@ def _binomial(
         total += w * (against * abs(score) + scratch[1, i])
         slope = w * (against - unlikely)
         scores[0, i] = slope if score > 0 else -slope
-        curvature[0, row] = w * likely * unlikely
+        moved = caution * (against - unlikely)
+        curvature[0, row] = w * (likely - moved) * (unlikely + moved)
     return total
 
 
@@ -178,6 +215,7 @@ def _multinomial(
     target: Ints,
     weight: Floats,
     start: int,
+    caution: float,
     probability: Floats,
     scratch: Floats,
     per_row: Floats,
@@ -215,9 +253,9 @@ def _multinomial(
         for i in range(count):
             row = np.uint64(start + i)
             share = scratch[np.uint64(k * count + i)] * top[i]
-            probability[k, row], scores[k, i] = share, weight[row] * share
+            probability[k, row], scores[k, i] = (1 - caution) * share, weight[row] * share
     for i in range(count):
         k = target[start + i]
-        probability[k, start + i] = own[i] * top[i]
+        probability[k, start + i] = (own[i] + caution * rest[i]) * top[i]
         scores[k, i] = -weight[start + i] * rest[i] * top[i]
     return total

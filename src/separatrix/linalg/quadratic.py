@@ -13,6 +13,7 @@ from separatrix.linalg import pool
 from separatrix.linalg.arrays import Bools, Floats, Ints
 from separatrix.linalg.jit import compiled
 from separatrix.linalg.losses import Loss
+from separatrix.linalg.sparse import gathered_dot
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,8 @@ class Quadratic(ABC):
         """Improve `coef` in place. Returns a lower bound on what each sweep gained."""
 
     @abstractmethod
-    def times(self, step: Floats) -> Floats:
-        """H·step."""
+    def curvature_of(self, step: Floats) -> float:
+        """dᵀHd. Unless `matrix` is held, d must be the step that `descend` has made so far."""
 
 
 class GramQuadratic(Quadratic):
@@ -45,12 +46,12 @@ class GramQuadratic(Quadratic):
         self.matrix = matrix
 
     def descend(self, terms: Terms, coef: Floats, sweeps: int) -> Floats:
-        slope, gains = terms.gradient + self.times(coef - terms.start), np.zeros(sweeps)
+        slope, gains = terms.gradient + self.matrix @ (coef - terms.start), np.zeros(sweeps)
         _sweep_gram(self.matrix, slope, terms.ridge, terms.lasso, coef, gains)
         return gains
 
-    def times(self, step: Floats) -> Floats:
-        return np.dot(self.matrix, step)
+    def curvature_of(self, step: Floats) -> float:
+        return float(step @ self.matrix @ step)
 
 
 class Columns:
@@ -67,7 +68,7 @@ class ColumnQuadratic(Quadratic):
     def __init__(self, columns: Columns, loss: Loss, curvature: Floats, chosen: Bools) -> None:
         self._columns, self._loss, self._curvature = columns, loss, curvature
         self._has_intercept = bool(chosen[0, 0])
-        self._own = [loss.own_curvature(curvature, k) for k in range(loss.k)]
+        self._own = [loss.own_curvature(curvature, k) + 1e-150 for k in range(loss.k)]
         self._chosen = [np.flatnonzero(row[1:]) for row in chosen]
         ends = np.cumsum(chosen.sum(axis=1))
         self._slopes = [slice(e - len(c), e) for e, c in zip(ends, self._chosen, strict=True)]
@@ -75,14 +76,16 @@ class ColumnQuadratic(Quadratic):
         for some, own, moments in zip(self._chosen, self._own, self._moments, strict=True):
             _column_moments(*columns.arrays, some, own, self._has_intercept, moments)
         self._shuffle = np.random.default_rng(0)
-
-    def _scores(self, step: Floats) -> Floats:
-        scores = np.empty(self._curvature.shape)
-        for k, (some, slopes) in enumerate(zip(self._chosen, self._slopes, strict=True)):
-            intercept = step[slopes.start - 1] if self._has_intercept else 0.0
-            scores[k] = intercept - self._columns.shift[some] @ step[slopes]
-            _add_columns(*self._columns.arrays, some, step[slopes], scores[k])
-        return scores
+        #: How far the descent has moved each score.
+        self._moved = np.zeros(curvature.shape)
+        # Rare columns settle last and cost least, so a sweep visits them several times.
+        self._visits = []
+        for some in self._chosen:
+            length = np.diff(columns.arrays[0])[some] + 16.0
+            repeats = np.clip(np.sqrt(length.sum() / max(1, len(some)) / length) * 2, 1, 8).astype(
+                int
+            )
+            self._visits.append(np.arange(len(some)).repeat(repeats))
 
     def _response(self, scores: Floats, k: int) -> Floats:
         """How each row's slope in score k responds to this change of scores."""
@@ -91,38 +94,32 @@ class ColumnQuadratic(Quadratic):
         p = self._curvature
         return self._loss.weight * p[k] * (scores[k] - np.einsum("ki,ki->i", p, scores))
 
-    def times(self, step: Floats) -> Floats:
-        scores, product = self._scores(step), np.empty(len(step))
-        for k, (some, slopes) in enumerate(zip(self._chosen, self._slopes, strict=True)):
-            response = self._response(scores, k)
-            _dot_columns(*self._columns.arrays, some, response, product[slopes])
-            product[slopes] -= self._columns.shift[some] * response.sum()
-            if self._has_intercept:
-                product[slopes.start - 1] = response.sum()
-        return product
+    def curvature_of(self, step: Floats) -> float:
+        return sum(
+            float(self._response(self._moved, k) @ moved) for k, moved in enumerate(self._moved)
+        )
 
     def descend(self, terms: Terms, coef: Floats, sweeps: int) -> Floats:
-        scores, gains = self._scores(coef - terms.start), np.zeros(sweeps)
+        gains = np.zeros(sweeps)
         for sweep in range(sweeps):
             for k in range(self._loss.k):
                 pool.checkpoint()
-                gains[sweep] += self._sweep_class(terms, coef, scores, k)
+                gains[sweep] += self._sweep_class(terms, coef, k)
         return gains
 
-    def _sweep_class(self, terms: Terms, coef: Floats, scores: Floats, k: int) -> float:
+    def _sweep_class(self, terms: Terms, coef: Floats, k: int) -> float:
         """Move each coefficient together with the intercept, as if its column were centred."""
         some, slopes, own = self._chosen[k], self._slopes[k], self._own[k]
-        mean, shift = self._moments[k][0], self._columns.shift[some]
-        response, gradient, before = self._response(scores, k), terms.gradient[slopes], coef.copy()
+        response, gradient = self._response(self._moved, k), terms.gradient[slopes]
+        mean, before, unswept = self._moments[k][0], coef[slopes].copy(), response.copy()
+        centre, lift = mean - self._columns.shift[some], 0.0
         if self._has_intercept:
-            gradient = gradient - (mean - shift) * terms.gradient[slopes.start - 1]
-        lift = 0.0
-        if self._has_intercept:
-            lift = -(terms.gradient[slopes.start - 1] + response.sum()) / (own.sum() + 1e-300)
-        gain = lift * lift * own.sum() / 2 + _sweep_columns(
+            gradient = gradient - centre * terms.gradient[slopes.start - 1]
+            lift = -(terms.gradient[slopes.start - 1] + response.sum()) / own.sum()
+        gain = _sweep_columns(
             *self._columns.arrays,
             some,
-            self._shuffle.permutation(len(some)),
+            self._shuffle.permutation(self._visits[k]),
             own,
             self._moments[k],
             gradient,
@@ -130,13 +127,16 @@ class ColumnQuadratic(Quadratic):
             terms.lasso[slopes],
             coef[slopes],
             response,
-            scores[k],
         )
+        change = coef[slopes] - before
+        if self._loss.k == 1:
+            self._moved[k] += (response - unswept) / own
+        else:
+            _add_columns(*self._columns.arrays, some, change, self._moved[k])
         if self._has_intercept:
-            moved = coef[slopes] - before[slopes]
-            coef[slopes.start - 1] += lift - (mean - shift) @ moved
-            scores[k] += lift - mean @ moved
-        return gain
+            coef[slopes.start - 1] += lift - centre @ change
+            self._moved[k] += lift - mean @ change
+        return gain + lift * lift * own.sum() / 2
 
 
 @compiled
@@ -195,17 +195,6 @@ def _add_columns(
 
 
 @compiled
-def _dot_columns(
-    starts: Ints, rows: Ints, data: Floats, chosen: Ints, vector: Floats, out: Floats
-) -> None:
-    for c in range(len(chosen)):
-        total = 0.0
-        for entry in range(np.uint64(starts[chosen[c]]), np.uint64(starts[chosen[c] + 1])):
-            total += data[entry] * vector[rows[entry]]
-        out[c] = total
-
-
-@compiled
 def _sweep_columns(
     starts: Ints,
     rows: Ints,
@@ -219,7 +208,6 @@ def _sweep_columns(
     lasso: Floats,
     coef: Floats,
     response: Floats,
-    scores: Floats,
 ) -> float:
     total_response = total_weight = gain = 0.0
     for i in range(len(weight)):
@@ -228,9 +216,9 @@ def _sweep_columns(
     for c in order:
         first, last = np.uint64(starts[chosen[c]]), np.uint64(starts[chosen[c] + 1])
         mean, curvature = moments[0, c], moments[1, c]
-        slope = gradient[c] - mean * total_response
-        for entry in range(first, last):
-            slope += data[entry] * response[rows[entry]]
+        slope = (
+            gradient[c] - mean * total_response + gathered_dot(rows, data, first, last, response)
+        )
         best = _coordinate_minimum(coef[c], slope, curvature, ridge[c], lasso[c])
         change = best - coef[c]
         if change != 0:
@@ -238,7 +226,5 @@ def _sweep_columns(
             gain += (curvature + ridge[c]) * change * change / 2
             total_response += change * mean * total_weight
             for entry in range(first, last):
-                row, moved = rows[entry], change * data[entry]
-                scores[row] += moved
-                response[row] += moved * weight[row]
+                response[rows[entry]] += change * data[entry] * weight[rows[entry]]
     return gain

@@ -36,6 +36,9 @@ class Expansion:
 
 
 class Rows(Generic[AnyLoss]):
+    #: False where `hessian` only resembles the Hessian of what `expand` returns.
+    true_curvature = True
+
     def __init__(self, matrix: Matrix, loss: AnyLoss) -> None:
         self.matrix, self.loss = matrix, loss
         self.count = matrix.shape[0]
@@ -44,15 +47,15 @@ class Rows(Generic[AnyLoss]):
         #: Roughly how long `expand` takes on one core, in nanoseconds.
         self.pass_cost = _CALL_COST + matrix.pass_cost * (loss.k + 3) / 4 + 3 * loss.k * self.count
 
-    def expand(self, coef: Floats) -> Expansion:
-        """Scores, loss, gradient and curvature, in one pass."""
+    def expand(self, coef: Floats, caution: float = 0.0) -> Expansion:
+        """Scores, loss, gradient and curvature, in one pass. `caution` is the loss's."""
         loss, offset, parts = self.loss, self.loss.offset, []
         curvature = np.empty((loss.k, self.count))
 
         def respond(rows: slice, scores: Floats) -> Floats:
             if offset is not None:
                 scores += offset[:, rows]
-            parts.append(loss.differentiate(rows, scores, curvature))
+            parts.append(loss.differentiate(rows, scores, curvature, caution))
             return scores
 
         gradient = self.matrix.sweep(coef, respond)
@@ -99,7 +102,7 @@ class Rows(Generic[AnyLoss]):
         k = self.loss.k
         grams = max(1, k * (k - 1) // 2) if coupled else k
         rows = min(sample * k, grams * self.count)
-        return grams * (_CALL_COST + 4 * self.count) + self.matrix.gram_cost * rows / self.count
+        return grams * (_CALL_COST + 8 * self.count) + self.matrix.gram_cost * rows / self.count
 
     def curvature_along(self, at: Expansion, direction: Floats) -> float:
         """dᵀHd as a sum of squares, which stays accurate where H is nearly singular."""
@@ -109,12 +112,16 @@ class Rows(Generic[AnyLoss]):
             for a, b, weight in self.loss.couplings(at.curvature)
         )
 
-    def quadratic(self, at: Expansion, chosen: Bools, sample: float) -> Quadratic:
+    def quadratic(self, at: Expansion, chosen: Bools, sample: float, *, rough: bool) -> Quadratic:
         """The Hessian among the chosen coefficients, in the form that is cheaper to sweep."""
         columns, size = np.flatnonzero(chosen[:, 1:].any(axis=0)), np.count_nonzero(chosen)
         is_sparse = 4 * self.matrix.stored < self.count * self.matrix.shape[1]
         block = self.loss.k * len(columns)
-        if size > 500 and is_sparse and (size > 1500 or size**2 > self.matrix.stored):
+        if (
+            size > 500
+            and is_sparse
+            and (size > 1500 or self.matrix.gram_cost > 20 * self.pass_cost)
+        ):
             return ColumnQuadratic(self._columns, self.loss, at.curvature, chosen)
         every = len(columns) == self.matrix.shape[1]
         some = self if every else Rows(self.matrix.take_columns(columns), self.loss)
@@ -122,7 +129,12 @@ class Rows(Generic[AnyLoss]):
         if block > (2000 if self.loss.k > 1 else 5000):
             return ColumnQuadratic(some._columns, self.loss, at.curvature, kept)
         index = np.flatnonzero(kept)
-        return GramQuadratic(some.hessian(at, sample).take(index, axis=0).take(index, axis=1))
+        hessian = some.hessian(at, sample, rough=rough)
+        if len(index) < len(hessian):
+            hessian = hessian.take(index, axis=0).take(index, axis=1)
+        if rough:  # Rounding must not make it indefinite.
+            hessian.flat[:: len(index) + 1] *= 1 + 1e-5
+        return GramQuadratic(hessian)
 
     def _gram(self, weight: Floats, sample: float, rough: bool) -> Floats:
         if sample < self.count:
@@ -143,13 +155,18 @@ class Rows(Generic[AnyLoss]):
 
 @compiled
 def _thin(weight: Floats, reach: Floats, sample: float) -> None:
-    """Keep rows with a chance in proportion to weight·reach, and weight them up to match."""
-    total = 0.0
+    """Keep rows with a chance in proportion to weight·reach, and weight them up to match.
+
+    Unusually long rows get a chance whatever their weight, as they alone may inform some column.
+    """
+    total = length = 0.0
     for i in range(len(weight)):
         total += weight[i] * reach[i]
+        length += reach[i] if weight[i] > 0 else 0.0
     rate = sample / total if total > 1e-290 else 0.0
+    usual, long_rate = 2 * length / len(weight), 0.5 * sample / (length + 1)
     for i in range(len(weight)):
-        chance = min(1.0, rate * weight[i] * reach[i])
+        chance = min(1.0, max(rate * weight[i] * reach[i], long_rate * (reach[i] - usual)))
         # Multiples of the golden ratio are spread more evenly than random numbers are.
         draw = (i + 1) * _GOLDEN_RATIO
         weight[i] = weight[i] / chance if draw - np.floor(draw) < chance else 0.0

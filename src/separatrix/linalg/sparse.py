@@ -134,19 +134,27 @@ class SparseMatrix(BlockedMatrix):
 
 
 @compiled
+def gathered_dot(index: Ints, data: Floats, first: Any, last: Any, vector: Floats) -> float:
+    """data[first:last]·vector[index[first:last]], for unsigned bounds."""
+    # Separate sums, written out, are quicker than the gathers that the compiler would choose.
+    one, two, three, four = np.uint64(1), np.uint64(2), np.uint64(3), np.uint64(4)
+    a = b = c = d = 0.0
+    while first + three < last:
+        a += data[first] * vector[index[first]]
+        b += data[first + one] * vector[index[first + one]]
+        c += data[first + two] * vector[index[first + two]]
+        d += data[first + three] * vector[index[first + three]]
+        first += four
+    while first < last:
+        a += data[first] * vector[index[first]]
+        first += one
+    return (a + b) + (c + d)
+
+
+@compiled
 def _dot_rows(starts: Ints, columns: Ints, data: Floats, coef: Floats, out: Floats) -> None:
-    one = np.uint64(1)
     for i in range(len(out)):
-        # Two sums by hand are quicker than the gathers that the compiler would choose.
-        entry, stop = np.uint64(starts[i]), np.uint64(starts[i + 1])
-        even = odd = 0.0
-        while entry + one < stop:
-            even += data[entry] * coef[columns[entry]]
-            odd += data[entry + one] * coef[columns[entry + one]]
-            entry += one + one
-        if entry < stop:
-            even += data[entry] * coef[columns[entry]]
-        out[i] += even + odd
+        out[i] += gathered_dot(columns, data, np.uint64(starts[i]), np.uint64(starts[i + 1]), coef)
 
 
 @compiled

@@ -1,7 +1,7 @@
 """Firth's bias reduction: minimise −log-likelihood − log det(information)/2.
 
 The minimum is finite even under separation. The penalty is smooth, so it is handed to the Newton
-solver as part of the loss, with the likelihood's own Hessian as the preconditioner.
+solver as part of the loss, with a close relative of the information as the preconditioner.
 """
 
 import math
@@ -19,6 +19,8 @@ _CELLS = 1 << 18
 
 
 class FirthRows(Rows[Likelihood]):
+    true_curvature = False
+
     def __init__(self, rows: Rows[Likelihood], free: Bools) -> None:
         super().__init__(rows.matrix, rows.loss)
         self._index = np.ix_(*2 * [np.flatnonzero(free)])
@@ -26,7 +28,7 @@ class FirthRows(Rows[Likelihood]):
         # No standardised column has more information than this, so the penalty stays positive.
         self._most_information = float(rows.loss.weight.sum())
 
-    def expand(self, coef: Floats) -> Expansion:
+    def expand(self, coef: Floats, caution: float = 0.0) -> Expansion:
         at = super().expand(coef)
         information = self.hessian(at)[self._index]
         factor = cholesky.factorise(information) if math.isfinite(at.loss) else None
@@ -36,10 +38,11 @@ class FirthRows(Rows[Likelihood]):
         lower = np.tril(lapack.dpotri(factor, lower=1)[0])
         covariance = np.zeros((coef.size, coef.size))
         covariance[self._index] = lower + np.tril(lower, -1).T
-        gradient = at.gradient - self._log_determinant_gradient(coef, covariance) / 2
+        gradient = at.gradient + self._penalty_gradient(at, covariance, caution)
         return replace(at, loss=at.loss + penalty, gradient=gradient)
 
-    def _log_determinant_gradient(self, coef: Floats, covariance: Floats) -> Floats:
+    def _penalty_gradient(self, at: Expansion, covariance: Floats, caution: float) -> Floats:
+        """Also adjusts the curvature that `at` holds."""
         k, width = self.shape
         blocks = covariance.reshape(k, width, k, width).transpose(0, 2, 1, 3).copy()
 
@@ -48,7 +51,9 @@ class FirthRows(Rows[Likelihood]):
             X = np.ones((rows.stop - rows.start, width))
             X[:, 1:] = self.matrix.take(np.arange(*span)).to_dense()
             score_variance = np.einsum("klij,ij->kli", X @ blocks, X)
-            scores = coef @ X.T + (0 if self.loss.offset is None else self.loss.offset[:, rows])
-            return self.loss.log_determinant_slopes(rows, scores, score_variance) @ X
+            scores = at.coef @ X.T + (0 if self.loss.offset is None else self.loss.offset[:, rows])
+            slopes, curvature = self.loss.firth_terms(rows, scores, score_variance, caution)
+            at.curvature[:, rows] = curvature
+            return slopes @ X
 
         return np.sum(pool.run(share, pool.spans(self.count, _CELLS // (k * k * width))), axis=0)

@@ -16,7 +16,7 @@ from separatrix.linalg.matrix import Matrix, Moments
 from separatrix.linalg.rows import Expansion, Rows
 from separatrix.solvers import aliasing, newton, proximal_newton
 from separatrix.solvers.firth import FirthRows
-from separatrix.solvers.metrics import Metric
+from separatrix.solvers.metrics import HessianSource, Metric
 from separatrix.solvers.separation import Separation, maximise_likelihood
 from separatrix.solvers.smooth import Problem, Solution, Stopping
 from separatrix.solvers.status import Status
@@ -164,13 +164,15 @@ def _start(problem: Problem, warm: Floats | None) -> tuple[Expansion, Metric | N
     metric = None
     if warm is None and (pilot := _pilot_fit(problem, null, null_loss)):
         warm, metric = pilot.coef, pilot.metric
+        if HessianSource(problem).cost < 2:
+            metric = None
     if warm is not None:
-        at = problem.rows.expand(_admissible(problem, warm))
+        at = problem.expand(_admissible(problem, warm))
         if problem.rows.loss.offset is not None:
             null_loss = problem.rows.expand(null).loss
         if problem.objective(at) < null_loss:
             return at, metric if metric and metric.is_hessian else None
-    return problem.rows.expand(null), None
+    return problem.expand(null), None
 
 
 def _pilot_fit(problem: Problem, null: Floats, null_loss: float) -> Solution | None:
@@ -191,4 +193,4 @@ def _pilot_fit(problem: Problem, null: Floats, null_loss: float) -> Solution | N
     pilot = replace(problem, rows=sample, ridge=ridge)
     stopping = Stopping(0.02 * problem.free.size / count, 30)
     solver = proximal_newton if problem.lasso.any() else newton
-    return solver.minimise(pilot, sample.expand(null), stopping)
+    return solver.minimise(pilot, pilot.expand(null), stopping)

@@ -19,9 +19,6 @@ _MOST_CELLS = 4000**2
 # A pivot this small, relative to its diagonal entry, is within reach of float32 rounding.
 _FLOAT32_PIVOT = 4e-6
 _MEMORY = 12
-import os  # noqa
-
-ALPHA = float(os.environ.get("ALPHA", 0.1))
 
 
 class Metric(ABC):
@@ -37,8 +34,8 @@ class Diagonal(Metric):
 
     def __init__(self, problem: Problem, loss: float) -> None:
         k, width = problem.rows.shape
-        # On wide data most directions have the ridge's curvature alone, and that must not be hidden.
-        share = 1.0 if problem.rows.count > 10 * width else ALPHA
+        # On wide data many directions have only the ridge's curvature, so it should count for more.
+        share = 1.0 if problem.rows.count > 10 * width else 0.5
         curvature = share * loss / (3 * k) * problem.mean_square + problem.ridge
         self._inverse = problem.free / (curvature + 1e-150)
 
@@ -82,11 +79,11 @@ class HessianSource:
             k == 1 or not problem.free[0].any() or (k * width) ** 3 < 3000 * rows.pass_cost
         )
         self.coupled |= k * width <= 200
-        affordable = 2 * rows.count * rows.pass_cost / (k * rows.matrix.gram_cost)
-        self.sample = min(max(affordable, 8 * width), 300 * width)
-        self._rough = True
-        if rows.hessian_cost(math.inf, coupled=self.coupled) < 3 * rows.pass_cost + 50_000 * k**2:
-            self.sample, self._rough = math.inf, rows.pass_cost > 200_000
+        affordable = 0.8 * rows.count * rows.pass_cost / (k * rows.matrix.gram_cost)
+        self.sample = min(max(affordable, 8 * width + 800), 300 * width)
+        self._rough = rows.pass_cost > 80_000
+        if rows.hessian_cost(math.inf, coupled=self.coupled) < 1.3 * self._forming_cost():
+            self.sample = math.inf
 
     @property
     def cost(self) -> float:
@@ -97,7 +94,19 @@ class HessianSource:
         if self._penalised and count * size**2 > _MOST_CELLS:
             return math.inf
         factoring = count * (size**3 / 80 + 5 * size**2)
-        return (rows.hessian_cost(self.sample, coupled=self.coupled) + factoring) / rows.pass_cost
+        return (self._forming_cost() + factoring) / rows.pass_cost
+
+    @property
+    def is_exact(self) -> bool:
+        rows = self._problem.rows
+        return self.coupled and self.sample >= rows.count and rows.true_curvature
+
+    @property
+    def pace(self) -> float:
+        """By how much each step should lower the gap's logarithm, given a new Hessian."""
+        return min(
+            math.log(self.sample / self._problem.rows.shape[1]), 5.0 if self.coupled else 1.0
+        )
 
     def sharpen(self) -> None:
         """Use more rows from now on, because the last Hessian did not serve."""
@@ -128,6 +137,9 @@ class HessianSource:
                 return Factorised(factor, problem)
         self._rough = False
         return self.metric(at)
+
+    def _forming_cost(self) -> float:
+        return self._problem.rows.hessian_cost(self.sample, coupled=self.coupled)
 
     def _factor(self, hessian: Floats, ridge: Floats, free: np.ndarray) -> Floats | None:
         """None if the Hessian was formed in float32 and is too near singular for that."""

@@ -4,7 +4,8 @@ Each step reads the rows once. Where a Hessian is cheap it is formed at every st
 Newton's method; where it is dear, only when progress slows; where it is too large, never.
 
 The gap is the Newton decrement gᵀH⁻¹g/2 over the objective, which no change of units alters.
-Without a recent Hessian it is the bound that the ridge gives, Σ g²/(2·ridge).
+Without a recent Hessian the decrement is only a guess. The gap is then at least a hundredth of the
+upper bound that the ridge gives, Σ g²/(2·ridge).
 """
 
 import math
@@ -56,7 +57,7 @@ def minimise(
         following = None if progress.idle_steps > patience else _search(problem, point, direction)
         if following is None:
             return Solution(point.at.coef, gap, stopping.verdict(gap, Status.STALLED), steps)
-        guide.learn(point, following)
+        guide.learn(point, direction, following)
         point = following
     _, gap = guide.advise(point)
     return Solution(point.at.coef, gap, stopping.verdict(gap, Status.OUT_OF_STEPS), steps)
@@ -65,8 +66,9 @@ def minimise(
 def _search(problem: Problem, point: _Point, direction: Floats) -> _Point | None:
     """Backtrack from the whole step until the objective falls."""
     slope, length = float(np.vdot(point.gradient, direction)), 1.0
+    gap = abs(slope) / (20 * point.objective + 1e-300)  # What a fair step would leave.
     for _ in range(100):
-        trial = _point(problem, problem.rows.expand(point.at.coef + length * direction))
+        trial = _point(problem, problem.expand(point.at.coef + length * direction, gap))
         rise = trial.objective - point.objective
         if DEBUG:
             print(
@@ -96,6 +98,8 @@ class _Guide:
         self._problem, self._target = problem, target
         self._source, self._secants = HessianSource(problem), Secants(point.gradient.size)
         self._guessing = metric is None or isinstance(metric, Diagonal)
+        #: Whether the guessed diagonal overshot by far, which shows that columns are correlated.
+        self._misled = False
         self.metric: Metric = metric or Diagonal(problem, point.at.loss)
         self._objective_at_metric = point.objective
         #: The decrement at each step since the metric was formed.
@@ -103,7 +107,9 @@ class _Guide:
 
     def advise(self, point: _Point) -> tuple[Floats, float]:
         cost = self._source.cost
-        if cost < 1.6 or (self._guessing and cost < 4):
+        # A sampled Hessian is kept while it is recent, so that the secants can correct it.
+        cheap = cost < 2 and (self._source.is_exact or not self._is_recent(point))
+        if cheap or (self._guessing and (cost < 3 or (self._misled and cost < 25))):
             self._refresh(point)
             return self._direction(point)
         direction, gap = self._direction(point)
@@ -114,10 +120,11 @@ class _Guide:
             return self._direction(point)
         return direction, gap
 
-    def learn(self, point: _Point, following: _Point) -> None:
+    def learn(self, point: _Point, direction: Floats, following: _Point) -> None:
+        step, change = following.at.coef - point.at.coef, following.gradient - point.gradient
         if self._guessing:
             self.metric = Diagonal(self._problem, following.at.loss)
-        step, change = following.at.coef - point.at.coef, following.gradient - point.gradient
+            self._misled = bool(np.vdot(step, step) < 0.1 * np.vdot(direction, direction))
         self._secants.add(step, change, self.metric)
 
     def _refresh(self, point: _Point) -> None:
@@ -125,9 +132,11 @@ class _Guide:
             print(
                 f"hessian cost={self._source.cost:.1f} sample={self._source.sample:.0f} rough={self._source._rough}"
             )
+        # Near the optimum, secants still know what an inexact Hessian gets wrong.
+        if self._guessing or self._source.is_exact or not self._is_recent(point):
+            self._secants.clear()
         self.metric, self._guessing = self._source.metric(point.at), False
         self._objective_at_metric, self._decrements = point.objective, []
-        self._secants.clear()
 
     def _is_recent(self, point: _Point) -> bool:
         return self._objective_at_metric <= (1 + _RECENT) * point.objective
@@ -144,9 +153,10 @@ class _Guide:
         curvature = self._problem.ridge + 1e-150
         curvature[0] += point.at.loss / 100
         bound = float(np.vdot(point.gradient / curvature, point.gradient)) / size
+        bound /= 100
         if self._source.cost == math.inf:
             # A ridge far below rounding error bounds nothing, and no Hessian can take its place.
-            bound = min(bound, 1e8 * decrement)
+            bound = min(bound, 1e6 * decrement)
         return direction, min(max(bound, decrement), 1.0)
 
     def _hessian_pays(self, gap: float, cost: float) -> bool:
@@ -160,4 +170,5 @@ class _Guide:
         span = min(age, 1 + int(cost / 2))
         pace = max(math.log(history[-1 - span] / latest) / span, 1e-3)
         remaining = math.log((gap if latest <= self._target else latest) / self._target) / pace
-        return age >= int(cost / 2) and remaining > cost + 3
+        afterwards = 1 + remaining * pace / self._source.pace
+        return age >= int(cost / 2) and remaining > cost + afterwards

@@ -25,13 +25,15 @@ _SMALLEST_SET = 48
 def minimise(problem: Problem, start: Expansion, stopping: Stopping) -> Solution:
     at, objective, progress = start, problem.objective(start), Progress()
     ridge, lasso = (np.broadcast_to(part, at.coef.shape) for part in (problem.ridge, problem.lasso))
+    gap = 1.0
     for steps in range(1, stopping.max_steps + 1):
         chosen, left_out = _working_set(problem, at)
         if not chosen.any():
             return Solution(at.coef, 0.0, Status.CONVERGED, steps)
         sample = math.inf if stopping.precise else 200 * np.count_nonzero(chosen) / len(chosen)
+        rough = gap > 1e-6 and steps < 15 and problem.rows.pass_cost > 200_000
         model = _Model(
-            problem.rows.quadratic(at, chosen, sample * 2 ** min(steps // 8, 40)),
+            problem.rows.quadratic(at, chosen, sample * 2 ** min(steps // 8, 40), rough=rough),
             Terms(at.coef[chosen], at.gradient[chosen], ridge[chosen], lasso[chosen]),
         )
         proposal = np.zeros(at.coef.shape)
@@ -43,7 +45,7 @@ def minimise(problem: Problem, start: Expansion, stopping: Stopping) -> Solution
             )
         stopping.monitor(gap)
         progress.record(objective, gap)
-        if gap <= stopping.target:
+        if gap <= stopping.target and not rough:
             return Solution(proposal if gap < 1e-7 else at.coef, gap, Status.CONVERGED, steps)
         following = None
         if progress.idle_steps <= (1 if gap <= stopping.tol else 10):
@@ -77,7 +79,7 @@ def _search(
 ) -> tuple[Expansion, float] | None:
     length = 1.0
     for _ in range(100):
-        trial = problem.rows.expand(at.coef + length * (proposal - at.coef))
+        trial = problem.expand(at.coef + length * (proposal - at.coef), fall / (10 * objective))
         reached = problem.objective(trial)
         if reached - objective <= 1e-13 * objective - 1e-4 * length * fall:
             return trial, reached
@@ -95,15 +97,13 @@ class _Model:
         """Return the minimiser and how far the model falls."""
         quadratic, coef, gained = self._quadratic, self._terms.start.copy(), 0.0
         explicit = quadratic.matrix is not None
-        sweeps = min(10 + len(coef) // 20, 40) if explicit else 3
-        for rounds in range(50):
+        sweeps = min(10 + len(coef) // 20, 40) if explicit else 1
+        for rounds in range(50 if explicit else 300):
             pool.checkpoint()
             gains = quadratic.descend(self._terms, coef, sweeps)
             gained += gains.sum()
             # Slow sweeps prove little until a solve has been tried.
-            slack = (
-                float(os.environ.get("SLACK", 1e-2)) if not explicit else 1e-5 if rounds else 1e-9
-            )
+            slack = 1e-2 if not explicit else 1e-5 if rounds else 1e-9
             if gains[-1] <= slack * gained or (rounds and gains[-1] <= negligible):
                 break
             if quadratic.matrix is not None:
@@ -114,9 +114,9 @@ class _Model:
 
     def _change(self, coef: Floats) -> float:
         terms, step = self._terms, coef - self._terms.start
-        slope = terms.gradient + self._quadratic.times(step) / 2
-        slope += terms.ridge * (coef + terms.start) / 2
-        return float(slope @ step + terms.lasso @ (np.abs(coef) - np.abs(terms.start)))
+        linear = (terms.gradient + terms.ridge * (coef + terms.start) / 2) @ step
+        lasso = terms.lasso @ (np.abs(coef) - np.abs(terms.start))
+        return float(linear + lasso) + self._quadratic.curvature_of(step) / 2
 
     def _solve_support(self, hessian: Floats, coef: Floats) -> Floats:
         """Go to the minimum among the non-zero coefficients, dropping any that reach zero."""

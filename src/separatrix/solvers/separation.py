@@ -74,6 +74,7 @@ def maximise_likelihood(
         won, direction = _winnable(rows, aside, null, _null_part(drift, problem, rest, null))
         if (won != aside).any():
             rest, null = _conceding(problem, won)
+            won, direction = _winnable(rows, won, null, _null_part(direction, problem, rest, null))
             coef, metric = drift - _null_part(drift, problem, rest, null), None
         if won.any():
             separation = Separation(direction, won, complete=not rest.free.any())

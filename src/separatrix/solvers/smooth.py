@@ -16,6 +16,7 @@ from separatrix.solvers.status import Monitor, Status, unmonitored
 
 #: The gap at which a fit has every digit that float64 can give it, after one more Newton step.
 FULL_PRECISION = 1e-20
+_CAUTION = 0.25
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,10 @@ class Problem:
     def objective(self, at: Expansion) -> float:
         size = np.abs(at.coef)
         return at.loss + float(np.vdot(size, size * self.ridge / 2 + self.lasso))
+
+    def expand(self, coef: Floats, gap: float = 1.0) -> Expansion:
+        """A pass over the rows, with cautious curvature while the gap is worth a row's loss."""
+        return self.rows.expand(coef, _CAUTION * min(1.0, gap * self.rows.count / 2))
 
     def smooth_gradient(self, at: Expansion) -> Floats:
         return (at.gradient + self.ridge * at.coef) * self.free
