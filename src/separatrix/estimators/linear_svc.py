@@ -116,7 +116,8 @@ class LinearSVC(LinearClassifier):
 
             coef = np.array([solution.coef for solution in solutions])
             intercept = np.array([solution.intercept for solution in solutions])
-            slack = np.maximum(1 - signs.T * (matrix.times(coef.T) + intercept), 0)
+            slack = 1 - signs.T * (matrix.times(coef.T) + intercept)
+            slack[slack <= 1e-12 + 1e-15 * np.abs(intercept)] = 0  # Rows on the margin have none.
 
         alpha = np.array([solution.alpha for solution in solutions])
         in_support = np.flatnonzero(alpha.any(axis=0))
@@ -137,7 +138,7 @@ class LinearSVC(LinearClassifier):
         return self
 
     def predict(self, X: Any) -> Any:
-        """The class with the highest score. Of two classes, the second where the score is above 0."""
+        """The class with the highest score. Of two classes, the second if the score is above 0."""
         scores = self.decision_function(X)
         return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(1)]
 
@@ -164,6 +165,12 @@ class LinearSVC(LinearClassifier):
         """One machine for each row of `signs`, on the `rows` of positive weight."""
         if len(rows) < len(weight):
             X, signs, weight = X.take(rows), signs.take(rows, axis=1), weight[rows]
+        if (
+            (self.C * float(weight.max()) > 1e200
+            and math.inf > self.C)
+            or self.C * float(weight.min()) < 1e-200
+        ):
+            raise ValueError("C times each weight must be between 1e-200 and 1e200, or C be inf.")
         starts = getattr(self, "_solutions", []) if self.warm_start else []
         gaps = [1.0] * len(signs)
 

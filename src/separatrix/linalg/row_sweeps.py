@@ -1,6 +1,12 @@
 """Projections onto one row at a time, which pay only where rows are sparse and in memory."""
 
+from typing import Any
+
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from separatrix.linalg.arrays import Floats, Ints
 from separatrix.linalg.jit import compiled
@@ -34,6 +40,21 @@ def sparse_rows(X: Matrix) -> SparseRows | None:
     return SparseRows(X) if isinstance(X, SparseMatrix) else None
 
 
+@intrinsic
+def _prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start loading the element at a flat position. A position out of bounds is harmless."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data = context.make_array(array)(context, builder, args[0]).data
+        address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
+        flag = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, flag, flag, flag])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, flag(0), flag(3), flag(1)])
+
+    return types.void(array, types.intp), generate
+
+
 @compiled
 def _squared_lengths(starts: Ints, data: Floats, out: Floats) -> None:
     for i in range(len(out)):
@@ -49,7 +70,14 @@ def _relax(
     coef: Floats, border: float,
 ) -> None:  # fmt: skip
     one = np.uint64(1)
-    for i in order:
+    for turn in range(len(order)):
+        # Rows come in random order, so the processor cannot guess which to fetch next.
+        i, soon = order[turn], order[min(turn + 2, len(order) - 1)]
+        _prefetch(table, 7 * order[min(turn + 4, len(order) - 1)] + 3)
+        for entry in range(starts[soon], starts[soon + 1], 16):
+            _prefetch(columns, entry)
+            _prefetch(data, entry)
+            _prefetch(data, entry + 8)
         first, stop = np.uint64(starts[i]), np.uint64(starts[i + 1])
         entry, even, odd = first, 0.0, 0.0
         while entry + one < stop:

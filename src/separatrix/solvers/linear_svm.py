@@ -8,13 +8,15 @@ and hard margins exactly. Each takes over from the best point that the last one 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
+from separatrix.errors import DataError
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import Floats
 from separatrix.linalg.matrix import Matrix
-from separatrix.solvers.linear_svm_exact import can_pivot, pivot_rounds
+from separatrix.solvers.linear_svm_exact import can_pivot, pivot_rounds, tempered_points
 from separatrix.solvers.linear_svm_newton import is_narrow, newton_stages
 from separatrix.solvers.linear_svm_problem import InseparableError, Point, Problem
 from separatrix.solvers.linear_svm_sweeps import coordinate_sweeps
@@ -57,6 +59,7 @@ def solve_linear_svm(
     sign, upper = (np.require(values, np.float64, "CW") for values in (sign, upper))
     with pool.threads(), np.errstate(all="ignore"):
         problem = Problem(X, sign, upper, squared)
+        _check_range(problem)
         is_exact = problem.is_hard or len(sign) <= _EXACT_ROWS
         aim = min(tol, _FULL_PRECISION) if is_exact else tol
         best, status, steps = _first_point(problem, start), Status.STALLED, 0
@@ -81,23 +84,44 @@ def solve_linear_svm(
         return LinearSolution(best.coef, intercept, best.alpha, best.gap, status, steps)
 
 
+def _check_range(problem: Problem) -> None:
+    """Multipliers go as the inverse square of the units, which must not overflow."""
+    column = int(problem.spread.argmax())
+    spread = problem.spread[column]
+    if spread > 1e120 or (problem.is_hard and 0 < spread < 1e-120):
+        raise DataError(
+            f"Column {column} of X (counting from 0) varies by about {spread:.0e}, which is beyond "
+            "what a linear SVM can square in float64. Use scale=True."
+        )
+
+
 def _points(
     problem: Problem, point: Point, tol: float, is_exact: bool
 ) -> Iterator[tuple[Point, bool]]:
     """Ever better points, from each method in turn, and whether each may be the last."""
-    n, p = problem.X.shape
     will_pivot = is_exact and not problem.is_squared and can_pivot(problem, 1 << 22)
-    # A pivot moves about one multiplier, so pivots alone do well only if few are out of place.
-    misplaced = (min(n, 3 * p) if problem.is_hard else n) * math.sqrt(point.gap)
-    if not will_pivot or misplaced * (min(n, 2000) + 5 * min(n, p)) * (p + 4) > 2e7:
+    if not (will_pivot and _pivots_are_quicker(problem, point)):
         for reached in _iterations(problem, point, 1e-4 if will_pivot else tol):
             point = reached
             yield point, not will_pivot
             if will_pivot and point.gap <= 1e-4:
                 break
     if can_pivot(problem, 1 << 25):
-        for reached in pivot_rounds(problem, point):
+        for reached in chain(pivot_rounds(problem, point), tempered_points(problem)):
             yield reached, True
+    if will_pivot:  # The pivots went round in circles.
+        for reached in _iterations(problem, problem.origin(), tol):
+            yield reached, True
+
+
+def _pivots_are_quicker(problem: Problem, point: Point) -> bool:
+    """A pivot moves about one multiplier, so pivots alone do well if few are out of place."""
+    n, p = problem.X.shape
+    misplaced = (min(n, 3 * p) if problem.is_hard else n) * math.sqrt(point.gap)
+    per_pivot = (min(n, 2000) + 5 * min(n, p)) * (p + 4)
+    return misplaced * per_pivot < 2e7 + (
+        0 if is_narrow(problem.X, 30) else 4000 * problem.X.stored
+    )
 
 
 def _iterations(problem: Problem, point: Point, tol: float) -> Iterator[Point]:

@@ -59,6 +59,34 @@ def pivot_rounds(problem: Problem, point: Point) -> Iterator[Point]:
                 return
 
 
+def tempered_points(problem: Problem) -> Iterator[Point]:
+    """For a cost so large that the multipliers at it drown all others, solve at lower ones.
+
+    Beyond some cost the hyperplane no longer changes and the multipliers grow linearly, so two
+    fits give them at any cost. The gap says whether that point was passed.
+    """
+    stiffness = problem.upper.max() * (problem.spread @ problem.spread)
+    for limit in (1e13, 1e10, 1e7):
+        if limit < stiffness < np.inf and not problem.is_squared:
+            share = 2.0 ** np.floor(np.log2(limit / stiffness))
+            lower = Problem(problem.X, problem.sign, problem.upper * share, False)
+            first = _first_vertex(lower, lower.origin())
+            lower.upper *= 2
+            second = _first_vertex(lower, replace(first, alpha=2 * first.alpha))
+            alpha = first.alpha + (second.alpha - first.alpha) * (1 / share - 1)
+            alpha = np.where(second.alpha == lower.upper, problem.upper, alpha)
+            alpha = _settled(problem, np.clip(alpha, 0, problem.upper))
+            intercept = second.intercept - float(lower.center @ second.coef)
+            yield problem.judge(second.coef, intercept, alpha)
+
+
+def _first_vertex(problem: Problem, start: Point) -> Point:
+    for point in pivot_rounds(problem, start):
+        if point.gap <= 1e-12:
+            break
+    return point
+
+
 def _rows_per_round(n: int, p: int) -> int:
     return min(n, max(2000, 3 * p))
 

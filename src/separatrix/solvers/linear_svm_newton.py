@@ -12,6 +12,7 @@ and its Newton steps read only rows near the margin.
 
 import math
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 from scipy.linalg import lapack
@@ -34,6 +35,8 @@ def newton_stages(problem: Problem, point: Point, tol: float) -> Iterator[Point]
     softness = 0.5 * problem.is_squared
     width = _first_width(problem, float(cost.mean()), point)
     radius, best, idle = math.inf, 1.0, 0
+    if point.gap == 1 and width <= 2 and (guess := _sampled_point(problem)):
+        point, width, radius = guess, min(width, 0.2), 0.25
     for _ in range(_MOST_STAGES):
         rate = cost / (width + softness)
         base = point.alpha * (width / (width + softness))
@@ -42,7 +45,7 @@ def newton_stages(problem: Problem, point: Point, tol: float) -> Iterator[Point]
         yield point
 
         moved = point.shortfall - before.shortfall
-        radius = 2 * math.sqrt(float(moved @ moved) / len(moved))
+        radius = 1.5 * math.sqrt(float(moved @ moved) / len(moved))
         # A band much narrower than this would let the rounding of scores decide the multipliers.
         narrowest = 1e-7 / max(float((point.alpha / cost).max()), 1e-300)
         idle = 0 if point.gap < best / 2 or width > narrowest else idle + 1
@@ -51,6 +54,27 @@ def newton_stages(problem: Problem, point: Point, tol: float) -> Iterator[Point]
         best = min(best, point.gap)
         hurry = steps <= 3 and (width > 10 or point.gap < 1e-4)
         width = min(width, max(width / (10 if hurry else 3), narrowest))
+
+
+def _sampled_point(problem: Problem) -> Point | None:
+    """A rough fit to a sample of tall data. It shows where the margin lies, and proves nothing."""
+    n, p = problem.X.shape
+    if problem.is_hard or n < max(1000 * p, 10_000):
+        return None
+    sign, random = problem.sign, np.random.default_rng(0)
+    class_size = np.where(sign > 0, n + sign.sum(), n - sign.sum()) / 2
+    chance = np.minimum(max(10 * p, 500, n // 64) / class_size, 1)
+    rows = np.flatnonzero(random.random(n) < chance)
+    # The lower cost keeps the sample from fitting its own noise.
+    upper = problem.upper[rows] / chance[rows] / 2
+    sample = Problem(problem.X.take(rows), sign[rows], upper, problem.is_squared)
+    if np.any(sample.spread < problem.spread / 2):  # It missed some rare value.
+        return None
+    *_, point = islice(newton_stages(sample, sample.origin(), 0.05), 3)
+    intercept = point.intercept - float(sample.center @ point.coef)
+    shortfall = problem.shortfall(point.coef, intercept)
+    alpha = problem.upper * np.clip(0.5 + 3 * shortfall, 0, 1)
+    return Point(point.coef, intercept, alpha, shortfall, point.coef, point.objective, 1.0)
 
 
 def _first_width(problem: Problem, cost: float, point: Point) -> float:
@@ -139,9 +163,9 @@ class _Stage:
             objective = float(self.coef @ self.coef) / 2 + loss + self.other_loss
             residual = self.pull - self.coef
             spare = 0.8 * goal * objective - self.rounding_gap
-            if gain <= 0 or gain < -3 * spare or float(residual @ residual) / 2 < spare:
+            if gain <= 0 or gain < -0.3 * spare or float(residual @ residual) / 2 < spare:
                 break
-            if np.all(np.abs(residual) <= (8 * EPSILON * self.total) * self.problem.spread):
+            if np.all(np.abs(residual) <= (8 * EPSILON * self.total) * self.problem.magnitude):
                 break
         if not self.is_balanced:
             shift = self.excess / max(self.hessian.weight, float(self.rate.max(initial=1e-300)))
@@ -161,7 +185,11 @@ class _Stage:
         growth, excess = _advance(
             self.level, self.alpha, self.shortfall, self.rate, self.cap, self.sign, rise, length
         )
-        self.pull = self.pull + self.X.transposed_times(rise)
+        X, changed = self.X, rise != 0
+        if X.stored == math.prod(X.shape) > 1e5 and 5 * np.count_nonzero(changed) < len(rise):
+            rows = np.flatnonzero(changed)
+            X, rise = X.take(rows), rise[rows]
+        self.pull = self.pull + X.transposed_times(rise) * self.problem.varies
         self.total, self.excess = self.total + growth, self.excess + excess
         return -slope if length else 0.0
 
@@ -199,13 +227,15 @@ class _Hessian:
     def _follow(self, band: Bools, size: int) -> None:
         """Bring the Gram matrix up to date, from the rows that came and went if those are fewer."""
         changed = band != self.band
+        # Single precision will do while its rounding is small beside the penalty.
+        rough = bool(self.weight * self.spread.max() ** 2 < 1e6) and self.X.shape[1] > 30
         if np.count_nonzero(changed) + 2 * self.X.shape[1] >= size or not self.band.any():
-            self.gram = self.X.bordered_gram(self.rate * band)
+            self.gram = self.X.bordered_gram(self.rate * band, rough=rough)
         else:
             if (came := changed & band).any():
-                self.gram += self.X.bordered_gram(self.rate * came)
+                self.gram += self.X.bordered_gram(self.rate * came, rough=rough)
             if (went := changed & self.band).any():
-                self.gram -= self.X.bordered_gram(self.rate * went)
+                self.gram -= self.X.bordered_gram(self.rate * went, rough=rough)
         self.band = band
 
     def _factored(self, mean: Floats, residual: Floats) -> Floats:
@@ -276,10 +306,11 @@ def _slope_change(
 ) -> tuple[float, float]:
     change = bend = 0.0
     for i in range(len(level)):
-        moved = level[i] - length * rate[i] * rise[i]
+        fall = rate[i] * rise[i]
+        moved = level[i] - length * fall
         clipped = _clip(moved, cap[i])
         change += (_clip(level[i], cap[i]) - clipped) * rise[i]
-        bend += rate[i] * rise[i] * rise[i] if clipped == moved else 0.0
+        bend += fall * rise[i] * (clipped == moved)
     return change, bend
 
 
@@ -312,5 +343,4 @@ def _mark_near(
 
 @compiled
 def _clip(value: float, cap: float) -> float:
-    value = value if value > 0 else 0.0
-    return value if value < cap else cap
+    return min(max(value, 0.0), cap)

@@ -47,6 +47,10 @@ class Problem:
         n, p = X.shape
         moments = X.moments(np.ones(n))
         self.center, self.spread = moments.mean, moments.spread
+        self.varies = self.spread > 0
+        #: The size of the numbers that a product with each column rounds. Far centres go first.
+        is_near = np.abs(self.center) < 1e4 * self.spread
+        self.magnitude = self.spread + np.abs(self.center) * is_near
         self.X = X.standardised(self.center, np.ones(p))
         self.sign, self.upper = sign, upper
         self.is_hard = math.isinf(upper[0])
@@ -64,7 +68,7 @@ class Problem:
         return 1 - self.sign * (self.X.times(coef) + intercept)
 
     def pull(self, alpha: Floats) -> Floats:
-        return self.X.transposed_times(alpha * self.sign)
+        return self.X.transposed_times(alpha * self.sign) * self.varies
 
     def origin(self) -> Point:
         n, p = self.X.shape
@@ -85,11 +89,11 @@ class Problem:
         """
         shortfall = self.shortfall(coef, intercept) if shortfall is None else shortfall
         pull = self.pull(alpha) if pull is None else pull
-        rounding = 32 * EPSILON * (1 + abs(intercept) + float(np.abs(coef) @ self.spread))
+        rounding = 32 * EPSILON * (1 + abs(intercept) + float(np.abs(coef) @ self.magnitude))
         loss, gap, total, excess = sum_terms(
             shortfall, alpha, self.sign, self.upper, self.is_squared, rounding
         )
-        residual = np.maximum(np.abs(coef - pull) - (32 * EPSILON * total) * self.spread, 0)
+        residual = np.maximum(np.abs(coef - pull) - (32 * EPSILON * total) * self.magnitude, 0)
         gap += float(residual @ residual) / 2
         objective = float(coef @ coef) / 2 + loss
         if self.is_hard and (worst := float(shortfall.max()) - rounding) > 0:
@@ -121,8 +125,7 @@ class Problem:
     def cancels(self, point: Point, within: float) -> bool:
         """Whether the two classes, weighted by the multipliers, have the same mean."""
         total = float(point.alpha.sum())
-        size = np.where(self.spread > 0, within * total * self.spread, math.inf)
-        return total > 0 and bool(np.all(np.abs(point.pull) <= size))
+        return total > 0 and bool(np.all(np.abs(point.pull) <= within * total * self.magnitude))
 
     def flattened(self, point: Point) -> Point | None:
         """The solution with β = 0, if the multipliers of `point` prove it to be the optimum."""

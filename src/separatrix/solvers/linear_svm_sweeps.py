@@ -5,15 +5,19 @@ constraint, and then moves the intercept by what is still owed. Rows that are at
 from the margin drop out of the sweeps until the next check of the gap.
 """
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from separatrix.linalg import pool
+from separatrix.linalg.arrays import Floats, Ints
+from separatrix.linalg.jit import compiled
 from separatrix.linalg.row_sweeps import sparse_rows
 from separatrix.solvers.linear_svm_problem import Point, Problem
 
 _SWEEPS_PER_CHECK = 60
+_OVER_RELAXATION = 1.25
 _ROWS_PER_CALL = 1 << 16
 
 
@@ -23,31 +27,29 @@ def coordinate_sweeps(problem: Problem, point: Point, tol: float) -> Iterator[Po
     if rows is None:
         return
     sign, n = problem.sign, len(problem.sign)
-    border = 0.03 * float(rows.squared_lengths.mean()) or 1.0
+    border = 0.02 * float(rows.squared_lengths.mean()) or 1.0
     table = np.zeros((n, 7))
     target, ridge, step, low, high, signed, residual = table.T
     target[:], ridge[:] = sign, 0.5 / problem.upper if problem.is_squared else 0.0
-    step[:] = 1 / (rows.squared_lengths + border + ridge)
+    step[:] = _OVER_RELAXATION / (rows.squared_lengths + border + ridge)
     low[:], high[:] = np.minimum(sign * problem.cap, 0), np.maximum(sign * problem.cap, 0)
-    random = np.random.default_rng(0)
-    active, slow = np.arange(n), 0
+    order, slow = np.random.default_rng(0).permutation(n), 0
+    count, ones = n, np.ones(n)
 
     while slow < 2:
         signed[:] = point.alpha * sign
         coef = np.r_[point.intercept - rows.shift @ point.pull, point.pull]
         goal, first = problem.target(point, tol), None
-        for _ in range(_SWEEPS_PER_CHECK):
-            order = random.permutation(active)
-            for start, stop in pool.spans(len(order), _ROWS_PER_CALL):
+        for sweep in range(_SWEEPS_PER_CHECK):
+            for start in range(0, count, _ROWS_PER_CALL):
                 pool.checkpoint()
-                rows.relax(order[start:stop], table, coef, border)
-            coef[0] += border * signed.sum()
-
-            error, active = _survey(problem, table, active)
-            objective = np.abs(signed).sum() - coef[1:] @ coef[1:] / 2
+                rows.relax(order[start : min(count, start + _ROWS_PER_CALL)], table, coef, border)
+            coef[0] += border * (signed @ ones)
+            error, count = _survey(table, order, count, sweep)
+            objective = signed @ sign - coef[1:] @ coef[1:] / 2
             first = error if first is None else first
             # Rows that dropped out early deserve another look before the rest are polished.
-            if error <= 0.8 * goal * objective or (point.gap == 1 and error < first / 3000):
+            if error <= 0.8 * goal * objective or (point.gap == 1 and error < first / 100):
                 break
 
         alpha = problem.balanced(np.abs(signed))
@@ -57,17 +59,39 @@ def coordinate_sweeps(problem: Problem, point: Point, tol: float) -> Iterator[Po
         slow += point.gap > before.gap / 5
         slow += point.gap > 0.1
         residual[:] = sign * point.shortfall - ridge * signed
-        _, active = _survey(problem, table, np.arange(n))
+        _, count = _survey(table, order, n, _SWEEPS_PER_CHECK)
 
 
-def _survey(problem: Problem, table: np.ndarray, active: np.ndarray) -> tuple[float, np.ndarray]:
-    """Estimate the gap from the residuals last seen, and keep the rows that may yet move."""
-    _, ridge, _, low, high, signed, residual = table[active].T
-    room = np.where(residual > 0, high - signed, signed - low)
-    size, movable = np.abs(residual), room > 0
-    if problem.is_squared:
-        error = float(np.minimum(room, size / (2 * ridge)) @ size)
-    else:
-        error = float((np.abs(signed) * movable if problem.is_hard else room) @ size)
-    typical = np.sqrt((size * movable) @ size / max(1, np.count_nonzero(movable)))
-    return error, active[movable | (size <= 3 * typical)]
+@compiled
+def _survey(table: Floats, order: Ints, count: int, seed: int) -> tuple[float, int]:
+    """Estimate the gap from the residuals last seen in the first `count` rows of `order`.
+
+    Shuffle those that may yet move to the front, and say how many they are.
+    """
+    error = squares = movable = 0.0
+    for i in order[:count]:
+        size, room = abs(table[i, 6]), _room(table, i)
+        if room > 0:
+            if table[i, 1] > 0:
+                room = min(room, size / (2 * table[i, 1]))
+            error += size * (room if room < math.inf else abs(table[i, 5]) + size * table[i, 2])
+            squares += size * size
+            movable += 1
+    near = 3 * math.sqrt(squares / (movable + 1))
+    kept, state = 0, seed + count
+    for place in range(count):
+        i = order[place]
+        if _room(table, i) > 0 or abs(table[i, 6]) <= near:
+            state = state * 6364136223846793005 + 1442695040888963407
+            other = (((state >> 33) & 0x7FFFFFFF) * (kept + 1)) >> 31
+            order[place] = order[kept]
+            order[kept] = order[other]
+            order[other] = i
+            kept += 1
+    return error, kept
+
+
+@compiled
+def _room(table: Floats, i: int) -> float:
+    """How far a row's multiplier can go the way that its residual asks."""
+    return table[i, 4] - table[i, 5] if table[i, 6] > 0 else table[i, 5] - table[i, 3]

@@ -1,0 +1,166 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from references import TEXTBOOK, textbook_data
+from scipy import sparse
+
+from separatrix.linalg import pool
+from separatrix.linalg.storage import as_matrix
+from separatrix.solvers.linear_svm import solve_linear_svm
+from separatrix.solvers.status import Status
+
+
+def solve(X, sign, C, tol=1e-4, **options):
+    return solve_linear_svm(as_matrix(X), sign, C * np.ones(len(sign)), tol=tol, **options)
+
+
+def simulated(n, p, noise=0.5, density=None, seed=0):
+    random = np.random.default_rng(seed)
+    X = (
+        random.normal(size=(n, p))
+        if density is None
+        else sparse.random_array((n, p), density=density, format="csr", rng=random)
+    )
+    score = X @ random.normal(size=p)
+    score = (score - score.mean()) / score.std() + noise * random.normal(size=n)
+    return X, np.where(score > 0.3, 1.0, -1.0)
+
+
+def textbook_gap(X, sign, C, found, squared=False):
+    """Primal less dual, from their definitions, after checking that the dual point is feasible."""
+    alpha = found.alpha
+    assert alpha.min() >= 0
+    assert squared or np.all(alpha <= C)
+    assert abs(alpha @ sign) <= 1e-10 * alpha.sum()
+    slack = np.maximum(1 - sign * (X @ found.coef + found.intercept), 0)
+    if np.all(np.isinf(C)):
+        primal = found.coef @ found.coef / 2 / (1 - slack.max()) ** 2
+    else:
+        primal = found.coef @ found.coef / 2 + np.sum(C * slack ** (1 + squared))
+    pull = X.T @ (alpha * sign)
+    dual = alpha.sum() - pull @ pull / 2 - squared * np.sum(alpha**2 / (4 * C))
+    return 1 - dual / primal
+
+
+SHAPES = {
+    "small": (200, 4, 0.5, None),
+    "medium": (900, 60, 0.5, None),
+    "tall": (20_000, 6, 0.5, None),
+    "square": (1500, 120, 0.5, None),
+    "wide": (60, 1500, 0.5, None),
+    "sparse": (3000, 80, 0.5, 0.1),
+    "text": (2500, 6000, 0.5, 0.004),
+}
+
+
+@pytest.mark.parametrize("squared", [False, True])
+@pytest.mark.parametrize(("C", "tol"), [(1, 1e-4), (1e-3, 1e-10), (30, 1e-10)])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_the_reported_gap_is_the_true_one(shape, C, tol, squared):
+    X, sign = simulated(*SHAPES[shape])
+    found = solve(X, sign, C, tol, squared=squared)
+    assert found.status is Status.CONVERGED
+    assert found.gap <= (tol if len(sign) > 1000 else 1e-10)
+    assert textbook_gap(X, sign, C, found, squared) == pytest.approx(found.gap, abs=1e-9)
+
+
+@pytest.mark.parametrize("shape", [(30_000, 5, 0), (2500, 80, 0), (1200, 6000, 0.5, 0.004)])
+def test_a_large_hard_margin_is_exact(shape):
+    X, sign = simulated(*shape)
+    found = solve(X, sign, np.inf)
+    assert found.status is Status.CONVERGED
+    assert abs(textbook_gap(X, sign, np.inf, found)) < 1e-8
+
+
+@pytest.mark.parametrize("shape", [(30_000, 5, 0), (2500, 80, 0), (2500, 20_000, 0.5, 0.001)])
+def test_one_contradiction_rules_out_a_hard_margin(shape):
+    X, sign = simulated(*shape)
+    rows = np.r_[0 : len(sign), 7]
+    assert solve(X[rows], np.r_[sign, -sign[7]], np.inf).status is Status.UNBOUNDED
+
+
+@pytest.mark.parametrize("C", [1e6, 1e10, 1e30, np.inf])
+@pytest.mark.parametrize(("unit", "offset"), [(1, 0), (1, 1.7e9), (1e-2, 0), (1e8, 0), (3, -1e12)])
+def test_the_textbooks_margin_in_any_units(C, unit, offset):
+    X, y = textbook_data("separable_10.csv")
+    found = solve(X * unit + offset, np.where(y == "magenta", 1.0, -1.0), C)
+    np.testing.assert_allclose(found.coef * unit, [-2 / 3, 2 / 3], rtol=1e-12)
+    assert found.intercept == pytest.approx(5 / 3, abs=1e-12 + 1e-15 * abs(offset))
+    assert np.flatnonzero(found.alpha).tolist() == [0, 6, 9]
+
+
+@pytest.mark.parametrize("name", ["overlapping_cost0.1", "overlapping_cost1"])
+def test_the_textbooks_soft_margins(name):
+    case = TEXTBOOK["cases"][name]
+    X, y = textbook_data(case["data"])
+    found = solve(X, np.where(y == "magenta", 1.0, -1.0), case["settings"]["cost"])
+    np.testing.assert_allclose(found.coef, case["optimum"]["coef"], rtol=1e-10)
+    assert found.intercept == pytest.approx(case["optimum"]["intercept"], rel=1e-10)
+
+
+@pytest.mark.parametrize("bits", [10, 25, 40])
+def test_a_thin_gap_is_told_from_none(bits):
+    sign, along = np.array([1.0, 1, -1, -1]), np.array([0.0, 3, 1, 2])
+    found = solve(np.c_[along, along + (sign > 0) * 2.0**-bits], sign, np.inf)
+    assert found.status is Status.CONVERGED
+    np.testing.assert_allclose(found.coef / 2.0 ** (bits + 1), [-1, 1], rtol=1e-9)
+    assert solve(np.c_[along, along], sign, np.inf).status is Status.UNBOUNDED
+
+
+def test_with_no_free_multiplier_the_intercept_is_the_midpoint():
+    found = solve(np.array([[0.0], [1], [2], [7]]), np.array([-1.0, -1, 1, 1]), 0.01)
+    assert found.alpha.tolist() == [0.01] * 4
+    assert found.coef[0] == pytest.approx(0.08)
+    assert found.intercept == pytest.approx((-1 + (1 - 0.56)) / 2)
+
+
+@pytest.mark.parametrize("C", [1e-6, 1, 1e8])
+@pytest.mark.parametrize("n", [300, 5000])
+def test_a_swamped_class_gives_exact_zeros(n, C):
+    random = np.random.default_rng(1)
+    X, sign = random.normal(size=(n, 3)), np.where(np.arange(n) % 20, -1.0, 1.0)
+    found = solve((X + 0.3 * (sign[:, None] > 0)) * [1, 500, 1e4], sign, C)
+    assert found.status is Status.CONVERGED
+    assert (found.coef.tolist(), found.intercept) == ([0, 0, 0], -1)
+
+
+@pytest.mark.parametrize("n", [300, 5000])
+def test_a_tiny_cost_still_finds_the_direction(n):
+    X, sign = simulated(n, 4)
+    loose, tight = (solve(X, sign, 1e-8, tol).coef for tol in (1e-4, 1e-12))
+    assert np.linalg.norm(loose - tight) < 0.05 * np.linalg.norm(tight)
+
+
+@pytest.mark.parametrize("squared", [False, True])
+@pytest.mark.parametrize("shape", ["small", "square", "text"])
+def test_any_start_leads_to_the_same_optimum(shape, squared):
+    X, sign = simulated(*SHAPES[shape])
+    cold = solve(X, sign, 1, 1e-9, squared=squared)
+    for start in (solve(X, sign, 0.7), solve(X, sign, 50), solve(X, np.roll(sign, 1), 1)):
+        warm = solve(X, sign, 1, 1e-9, start=start, squared=squared)
+        assert warm.status is Status.CONVERGED
+        np.testing.assert_allclose(warm.coef, cold.coef, atol=2e-3)
+
+
+@given(st.integers(0, 10_000), st.sampled_from([0.01, 1, 1e4]), st.booleans())
+def test_a_weight_is_a_repeated_row(seed, C, squared):
+    X, sign = simulated(30, 3, seed=seed)
+    counts = np.random.default_rng(seed).integers(1, 4, 30)
+    weighted = solve(X, sign, C * counts, squared=squared)
+    repeated = solve(X.repeat(counts, axis=0), sign.repeat(counts), C, squared=squared)
+    np.testing.assert_allclose(weighted.coef, repeated.coef, rtol=1e-7, atol=1e-9)
+    assert weighted.intercept == pytest.approx(repeated.intercept, rel=1e-7, abs=1e-9)
+
+
+def test_running_out_of_steps_is_reported():
+    gaps = []
+    found = solve(*simulated(3000, 10), 1, 1e-10, max_steps=2, monitor=gaps.append)
+    assert (found.status, found.steps, found.gap) == (Status.OUT_OF_STEPS, 2, min(gaps))
+
+
+def test_threads_do_not_change_the_answer():
+    X, sign = simulated(30_000, 20)
+    alone = solve(X, sign, 1)
+    for found in pool.run(lambda _: solve(X, sign, 1), range(3)):
+        np.testing.assert_array_equal(found.coef, alone.coef)
