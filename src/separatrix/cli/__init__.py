@@ -10,7 +10,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from separatrix.cli import fit, predict, show
-from separatrix.cli.output import say
+from separatrix.cli.output import in_shell_terms, say
 
 app = typer.Typer(
     help="Logistic regression and support vector machines, from a table to a saved model.",
@@ -65,7 +65,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         say("Error: there is not enough memory. Use fewer rows, columns or interactions.")
         sys.exit(1)
     except (ValueError, OSError) as error:
-        say(f"Error: {error}")
+        say(in_shell_terms(f"Error: {error}"))
         sys.exit(1)
     sys.exit(0)
 

@@ -1,8 +1,15 @@
 """Results go to stdout, and messages to stderr."""
 
 import json
+import re
 import sys
 from typing import Any
+
+
+def in_shell_terms(message: str) -> str:
+    """The library's advice names Python's options. Here it should name the command line's."""
+    message = re.sub(r"\b[a-z_]+=(?:'[^']*')? \((--[a-z-]+[^)]*)\)", r"\1", message)
+    return message.replace("firth=True", "--firth").replace("(a finite C)", "(such as -C 1)")
 
 
 def say(message: str) -> None:
@@ -19,4 +26,4 @@ def print_model(model: Any, summary: Any, *, as_json: bool) -> None:
     if as_json:
         print(json.dumps(description.to_dict(model, summary), indent=2, allow_nan=False))
     else:
-        print(description.text(model, summary))
+        print(description.text(model, summary, in_shell_terms))

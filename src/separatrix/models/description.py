@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,12 +26,13 @@ _KERNEL_PARAMETERS = {
 }
 
 
-def text(model: "Model", summary: Summary | None) -> str:
+def text(model: "Model", summary: Summary | None, reword: Callable[[str], str] = str) -> str:
+    """`reword` puts advice in the reader's terms."""
     sections = [
         _svm_text(model) if summary is None else repr(summary),
-        _lines(_data_lines(model)),
+        _lines(_wrapped(reword(line), "    ") for line in _data_lines(model)),
         _confusion_text(model),
-        _lines(_wrapped(f"Warning: {warning}", "  ") for warning in model.record.warnings),
+        _lines(_wrapped(reword(f"Warning: {warning}"), "  ") for warning in model.record.warnings),
     ]
     return "\n\n".join(filter(None, sections))
 
@@ -129,16 +130,16 @@ def _data_lines(model: "Model") -> Iterator[str]:
     for variable, coding in zip(
         model.encoding.formula.variables, model.encoding.codings, strict=False
     ):
-        if coding.levels is not None:
+        if coding.levels is not None and model.encoding.formula.has_intercept:
             size = f"{len(coding.levels):,} categories"
-            by_column.append((variable.label, f"{size}, with {coding.levels[0]!r} first"))
+            by_column.append((variable.label, f"{size}; the reference is {coding.levels[0]!r}"))
     by_column += [(response.label, f"joined {listing(response.others)}")] * bool(response.others)
     facts += [f"{name or 'File'}: {said}" for name, said in by_column[:_MOST_LISTED]]
     if len(by_column) > _MOST_LISTED:
         facts.append(f"... and {len(by_column) - _MOST_LISTED:,} more, in to_dict() (--json)")
     if any(remark.kind != "constant" for remark in account.left_out):
         facts.append("To use a column that was left out, name it in the formula.")
-    yield from (_wrapped(f"  {fact}", "    ") for fact in facts)
+    yield from (f"  {fact}" for fact in facts)
 
 
 def _event_line(model: "Model") -> str:

@@ -108,6 +108,7 @@ def _bare(text: pl.Series) -> pl.Series:
         .str.replace_all(rf"\s*({_CURRENCY}|%$)\s*", "")
         .str.strip_chars()
         .str.replace("^[−–]", "-")
+        .str.replace(r"^([\d.,']+\.\d+|[\d.']+,\d+)-$", "-${1}")
         .str.replace(r"^\(([\d.,' ]+)\)$", "-${1}")
     )
 

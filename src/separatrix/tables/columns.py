@@ -40,6 +40,8 @@ class ColumnReader:
     notation: Notation
     places: Places
     remarks: list[Remark] = field(default_factory=list)
+    #: What earlier batches of the same table have shown.
+    date_formats: dict[str, str | None] = field(default_factory=dict)
 
     def infer(self, raw: pl.Series, *, as_labels: bool = False) -> tuple[Column, Values]:
         """Decide what a training column holds. With `as_labels`, numbers and text may mix."""
@@ -120,6 +122,7 @@ class ColumnReader:
             row = spellings.first_row(categories, is_bad)
             others = f" (and text in {counted(bad - 1, 'other row')})" if bad > 1 else ""
             value = categories.levels[categories.codes[row]]
+            written = written_name(column.name)
             fix = "Correct the cell, or remove the row if it holds units, totals or a note."
             if column.kind == "date":
                 fix = f"Write dates as 2024-01-31, or give {option('date_format', '%d/%m/%Y')}."
@@ -127,7 +130,7 @@ class ColumnReader:
                 f"Column {quoted(column.name)} holds {column.kind}s, but has {quoted(value)} in "
                 f"{self.places(row)}{others}. {fix} If it means missing, use "
                 f"{option('na_values', value[:60])}. For categories, write "
-                f"C({written_name(column.name)}) in the formula."
+                f"C({written}) in the formula; to leave the column out, - {written}."
             )
         if good:
             self._remark(column.name, "mixed", f"mixes {column.kind}s and text: used as categories")
@@ -172,7 +175,7 @@ class ColumnReader:
 
     def _parse(self, column: Column, text: pl.Series) -> pl.Series:
         if column.kind == "date":
-            return cells.days(text, self.reading.date_format or column.date_format)
+            return cells.days(text, self.reading.date_format or self._date_format(column, text))
         if column.kind == "logical":
             lowered = text.str.strip_chars().str.to_lowercase()
             return lowered.replace({"true": "1", "false": "0"}).cast(pl.Float64, strict=False)
@@ -181,6 +184,18 @@ class ColumnReader:
             return cells.numbers(text, self.notation) if plain is None else plain
         except AmbiguousCell as doubt:
             raise self._ambiguous(column.name, doubt) from None
+
+    def _date_format(self, column: Column, text: pl.Series) -> str | None:
+        """The new table's own order of day and month or, where it shows none, the training's."""
+        if self.date_formats.get(column.name) is None:
+            try:
+                found = cells.find_date_format(text.unique().str.strip_chars())
+            except AmbiguousCell as doubt:
+                if column.date_format not in doubt.values:
+                    raise self._ambiguous(column.name, doubt) from None
+                found = column.date_format
+            self.date_formats[column.name] = found
+        return self.date_formats[column.name] or column.date_format
 
     def _read_categories(self, column: Column, raw: pl.Series) -> Categories:
         if raw.dtype.is_float():

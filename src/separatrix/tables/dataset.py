@@ -1,10 +1,12 @@
 """From a formula and a table to the rows that a fit uses, with an account of all the rest."""
 
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import polars as pl
 
 from separatrix.errors import DataError
 from separatrix.linalg.arrays import Bools, Floats, Ints
@@ -307,13 +309,16 @@ def encode_batches(
 ) -> Iterator[tuple[Batch, Design]]:
     """Encode new rows a batch at a time. Each batch holds just the columns in `keep`."""
     source = table.match(dict.fromkeys([*(column.name for column in encoding.columns), *keep]))
+    for remark in table.remarks:
+        warnings.warn(f"{remark.column or table.name}: {remark.text}", stacklevel=2)
+    reader = ColumnReader(reading, table.notation, Places())
     for batch in table.batches(list(dict.fromkeys(source.values()))):
-        reader = ColumnReader(reading, table.notation, batch.places)
+        reader.places = batch.places
         notes = Notes(batch.frame.height)
         inputs = {
             c.name: reader.read(c, batch.frame[source[c.name]], notes) for c in encoding.columns
         }
-        kept = batch.frame[[source[name] for name in keep]]
+        kept = pl.DataFrame([batch.frame[source[name]] for name in keep])
         yield Batch(kept, batch.places), encoding.apply(inputs, notes)
 
 

@@ -111,12 +111,17 @@ class _Parser:
                 frame, lines, following = self._parse_forgivingly(block, following)
             self._reject_surplus(frame[_SURPLUS], lines)
             frame = frame.drop(_SURPLUS)
-            # With a single column, an empty line is how a missing value is written.
-            if len(self.columns) > 1 or block == "\n":
-                blank = layout.blank_rows(frame)
-                if blank.any():
-                    frame, lines = frame.filter(~blank), lines.filter(~blank)
-            yield Batch(frame, Places(n_rows, "line", lines))
+            empty = layout.blank_rows(frame)
+            if empty.any():
+                is_row = ~layout.trailing(empty) | bool(following)
+                # A blank line is no row, except that a single column writes a missing value so.
+                if len(self.columns) > 1:
+                    texts = pl.Series(block.split("\n")).gather(lines - lines[0])
+                    has_cells = texts.str.contains(self.separator, literal=True)
+                    is_row &= ~empty | has_cells
+                frame = frame.filter(is_row)
+                lines, empty = lines.filter(is_row), empty.filter(is_row)
+            yield Batch(frame, Places(n_rows, "line", lines), empty)
             n_rows += frame.height
             if not following:
                 return

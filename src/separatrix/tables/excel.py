@@ -29,8 +29,10 @@ def open_workbook(name: str, content: bytes, reading: Reading) -> Table:
     columns, repeated = layout.name_columns(layout.header_cells(rows, header))
     body = cells.slice(header + 1)[:, : len(columns)]
     body.columns = columns
-    filled = ~layout.blank_rows(body)
-    batch = Batch(body.filter(filled), Places(0, "sheet row", filled.arg_true() + header + 2))
+    empty = layout.blank_rows(body)
+    is_row = ~layout.trailing(empty)
+    places = Places(0, "sheet row", is_row.arg_true() + header + 2)
+    batch = Batch(body.filter(is_row), places, empty.filter(is_row))
 
     remarks = layout.title_remarks(rows[:header])
     if reading.sheet is None and len(book.sheet_names) > 1:

@@ -88,3 +88,8 @@ def blank_rows(frame: pl.DataFrame) -> pl.Series:
         if not blank.any():
             break
     return blank
+
+
+def trailing(blank: pl.Series) -> pl.Series:
+    """Which of the blank rows have nothing below them."""
+    return (~blank).cum_sum(reverse=True) == 0

@@ -15,7 +15,8 @@ from separatrix.tables.values import MISSING, Categories
 
 def tidy_categories(text: pl.Series) -> Categories:
     """Spaces around a cell, and the way that its accents are stored, mean nothing."""
-    distinct = text.cat.get_categories() if text.dtype == pl.Enum else text.drop_nulls().unique()
+    dtype = text.dtype
+    distinct = dtype.categories if isinstance(dtype, pl.Enum) else text.drop_nulls().unique()
     codes = text.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).fill_null(MISSING)
     tidy = distinct.str.strip_chars().str.normalize("NFC").to_list()
     levels = list(dict.fromkeys(filter(None, tidy)))

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
@@ -39,6 +39,14 @@ class Places:
 class Batch:
     frame: pl.DataFrame
     places: Places
+    #: Rows of empty cells. A fit ignores them, but scores must stay in step with the input.
+    empty: pl.Series | None = None
+
+    def without_empty_rows(self) -> "Batch":
+        if self.empty is None or self.places.numbers is None or not self.empty.any():
+            return self
+        places = replace(self.places, numbers=self.places.numbers.filter(~self.empty))
+        return Batch(self.frame.filter(~self.empty), places)
 
 
 @dataclass
@@ -96,7 +104,7 @@ class Table:
         """All rows of the chosen columns, for a fit."""
         frames: list[pl.DataFrame] = []
         numbers = []
-        for batch in self.batches(columns):
+        for batch in map(Batch.without_empty_rows, self.batches(columns)):
             if frames:
                 frames[-1] = self._compact(frames[-1])
             frames.append(batch.frame[list(columns)])
@@ -116,7 +124,7 @@ class Table:
             if column.dtype == pl.String
             and column.filter(column.str.contains(r"^-?\d+\.\d+$")).n_unique() > 100
         ]
-        numbers = frame[measured].cast(pl.Float64, strict=False)
+        numbers = (frame[name].cast(pl.Float64, strict=False) for name in measured)
         return frame.with_columns(
             column for column in numbers if column.count() == frame[column.name].count()
         )

@@ -1,7 +1,9 @@
 """Write files whole or not at all, and never over an input."""
 
 import gzip
+import io
 import os
+import re
 import secrets
 import shutil
 import tempfile
@@ -16,6 +18,8 @@ from separatrix.errors import DataError
 
 # A spreadsheet runs a cell that starts with one of these, unless it is a number or a lone sign.
 _RUNS = r"^\s*[=+\-@]|^[\t\r]"
+# A terminal obeys these.
+_CONTROLS = re.compile(rb"[\x00-\x08\x0b-\x1f\x7f]|\xc2[\x80-\x9f]")
 _HARMLESS = r"^\s*[+-](\d*[.,]?\d*|\d+[.,]?\d*[eE][+-]?\d+)\s*$"
 
 
@@ -77,7 +81,11 @@ def write_delimited(frames: Iterable[pl.DataFrame], file: Any, separator: str = 
     for number, frame in enumerate(frames):
         safe = pl.DataFrame([_as_inert_text(column) for column in frame])
         safe.columns = _as_inert_text(pl.Series(frame.columns)).to_list()
-        file.write(safe.write_csv(include_header=number == 0, separator=separator).encode())
+        content = io.BytesIO()
+        safe.write_csv(content, include_header=number == 0, separator=separator)
+        file.write(
+            _CONTROLS.sub(b"?", content.getvalue()) if file.isatty() else content.getbuffer()
+        )
 
 
 def write_json(frames: Iterable[pl.DataFrame], file: Any) -> None:

@@ -1,0 +1,225 @@
+"""A file as people save it gives the clean file's matrix, or an error that names the cause."""
+
+import gzip
+import io
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import xlsxwriter
+from hypothesis import given
+from hypothesis import strategies as st
+
+from separatrix import DataError
+from separatrix.tables import delimited
+from separatrix.tables.dataset import prepare
+from separatrix.tables.options import Reading
+from separatrix.tables.sources import open_table
+
+X = [1.5, -2.25, 1234.5, 0.125, 7.75, 3.5, 8.25, 0.5, 6.5, 2.5, 4.25, 9.5]
+GROUPS, LABELS = list("abb" * 4), ["no", "yes"] * 6
+CLEAN = "x,g,y\n" + "".join(f"{x},{g},{y}\n" for x, g, y in zip(X, GROUPS, LABELS, strict=True))
+MATRIX = np.column_stack([X, [g == "b" for g in GROUPS]])
+
+
+def read(data, formula="y ~ .", reading=None, **options):
+    data = io.StringIO(data, newline="") if isinstance(data, str) else data
+    reading = Reading(**reading or {})
+    with open_table(data, reading) as table:
+        return prepare(formula, table, reading, **options)
+
+
+def matrix(rows):
+    return rows.encode_all(rows.learn()).X
+
+
+def column(cells, formula="y ~ x", **reading):
+    frame = pl.DataFrame({"x": cells, "y": np.arange(len(cells)) % 2})
+    return read(frame, formula, reading)
+
+
+MESSY = {
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "grouped": CLEAN.replace(",", ";").replace(".", ",").replace("1234", "1.234"),
+    "currency": CLEAN.replace("1234.5", '"$1,234.50"').replace("-2.25", "($2.25)"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bom": "\ufeff" + CLEAN,
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "title": "Loans, first quarter\n\n" + CLEAN,
+    "padded title": "Loans,,\nExported by,Finance,\n,,\n" + CLEAN,
+    "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "empty rows": CLEAN.replace("yes\n", "yes\n\n,,\n  \n"),
+    "spaces": CLEAN.replace(",", " , "),
+    "spaces before quotes": CLEAN.replace(",b,", ', "b" ,'),
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "stray case": CLEAN.replace("yes", "YES", 1).replace(",b,", ",B,", 1),
+    "no last line end": CLEAN.rstrip(),
+}
+
+
+@pytest.mark.parametrize("kind", MESSY)
+@pytest.mark.parametrize("block", [1 << 23, 70])
+def test_messy_text_gives_the_clean_matrix(kind, block, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", block)
+    rows = read(MESSY[kind])
+    assert np.array_equal(matrix(rows), MATRIX)
+    assert rows.y.tolist() == [0, 1] * 6
+    assert rows.account.n_rows == 12
+
+
+def test_every_format_gives_the_same_matrix(tmp_path):
+    frame = pl.read_csv(CLEAN.encode())
+    (tmp_path / "t.gz").write_bytes(gzip.compress(CLEAN.encode()))
+    frame.write_parquet(tmp_path / "t [1].parquet")
+    frame.write_excel(tmp_path / "t.xlsx")
+    pandas = pd.read_csv(io.StringIO(CLEAN))
+    frames = [frame, frame.lazy(), pandas, pandas.convert_dtypes(), pa.table(frame)]
+    for data in [*tmp_path.iterdir(), *frames, pandas.astype({"g": "category", "x": object})]:
+        assert np.array_equal(matrix(read(data)), MATRIX)
+
+
+def test_a_workbook_keeps_every_digit_and_names_its_own_rows(tmp_path):
+    values = [1.23456789012345e-12, 0.1234567890123, "n/a", 3.0]
+    for last in (4.0, "four"):
+        with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+            sheet = book.add_worksheet()
+            sheet.write("B2", "A title")
+            sheet.write_column("B4", ["x", *values, last])
+            sheet.write_column("C4", ["y", 0, 1, 0, 1, 0])
+        if last == "four":
+            with pytest.raises(DataError, match=r"'four' in row 5 \(sheet row 9\)"):
+                read(tmp_path / "t.xlsx")
+        else:
+            assert matrix(read(tmp_path / "t.xlsx"))[:, 0].tolist() == [*values[:2], 3, 4]
+
+
+@given(st.lists(st.text('ab",\n;', min_size=1, max_size=6), min_size=1, max_size=40))
+def test_quoted_text_survives_any_block_boundary(texts):
+    texts = [f"t{text}t" for text in texts]
+    content = pl.DataFrame({"a": texts, "b": "1", "c": "2"}).write_csv()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(delimited, "BLOCK_CHARACTERS", 40)
+        with open_table(io.StringIO(content), Reading(separator=",")) as table:
+            assert table.read(["a"]).frame["a"].to_list() == texts
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN.replace("7.75", "7.7o"), r"'x' holds numbers, but has '7.7o' in row 5 \(line 6\)"),
+        (CLEAN.replace("y\n", "y\nkg,,\n", 1), r"'kg' in row 1 \(line 2\)"),
+        (CLEAN + "5,Total,\n", r"'Total' in row 13 \(line 14\)"),
+        (CLEAN.replace("7.75", "7,75"), "Line 6 .* more cells"),
+        (CLEAN.replace("7.75", '"7.75'), "Line 6 .* quote"),
+        (CLEAN.replace("7.75", "inf"), "infinity .* row 5"),
+        (CLEAN.replace("x,g", "x,x"), "more than one column named 'x'"),
+        (CLEAN.replace("x,g,y", "x,g,yy"), "Did you mean yy"),
+        ("x,y\n", "no rows"),
+        ("", "empty"),
+        ("x;y\n1.234;0\n950;1\n", "ambiguous.*decimal"),
+        ('x,y\n"1,234",0\n950,1\n', "ambiguous.*decimal"),
+        ("x,y\n01/02/2024,0\n03/04/2024,1\n", "ambiguous.*date_format"),
+    ],
+)
+def test_trouble_is_named(text, message):
+    with pytest.raises(DataError, match=message):
+        read(text)
+
+
+def test_an_unlabelled_row_of_sums_is_refused():
+    x = np.arange(1.5, 40)
+    with pytest.raises(DataError, match="sum of the rows above"):
+        column(np.append(x, x.sum()))
+
+
+def test_other_encodings_must_be_named():
+    content = CLEAN.replace(",b,", ",é,").encode("cp1252")
+    with pytest.raises(DataError, match="encoding"):
+        read(io.BytesIO(content))
+    assert np.array_equal(matrix(read(io.BytesIO(content), reading={"encoding": "cp1252"})), MATRIX)
+
+
+def test_markers_are_missing_among_numbers_and_categories_among_text():
+    assert column(["1", "NA", "n/a", "2", " ", "-"]).account.missing == {"x": 4}
+    rows = column(["NA", "None", "EU", "NA"])
+    assert rows.learn().codings[0].levels == ("EU", "NA", "None")
+    assert [remark.kind for remark in rows.account.remarks] == ["marker_kept"]
+    assert column(["NA", "None", "EU", "NA"], na_values=["NA"]).account.n_used == 2
+
+
+def test_common_spellings_are_ambiguous():
+    genotypes = ["AA"] * 20 + ["Aa"] * 15 + ["aa"] * 5 + ["B"] * 4
+    with pytest.raises(DataError, match=r"'AA'.*'Aa'.*'aa'.*keep.*merge"):
+        column(genotypes)
+    assert matrix(column(genotypes, letter_case="keep")).shape[1] == 3
+    assert matrix(column(genotypes, letter_case="merge")).shape[1] == 1
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        ["2024-01-02", "2024-01-13"],
+        ["02/01/2024", "13/01/2024"],
+        ["1/2/24", "1/13/24"],
+        ["2.1.2024", "13.1.2024"],
+        ["2 Jan 2024", "13 January 2024"],
+        ["2024-01-02T00:00:00Z", "2024-01-13T01:00:00+01:00"],
+    ],
+)
+def test_dates_become_days(dates):
+    assert matrix(column(dates))[:, 0].tolist() == [19724, 19735]
+
+
+def test_dot_leaves_out_awkward_columns_until_they_are_named():
+    n = 60
+    rng = np.random.default_rng(0)
+    frame = pl.DataFrame(
+        {
+            "row": np.arange(1, n + 1),
+            "name": [f"n{i // 2}" for i in range(n)],
+            "rare": [1.0, 2.5, 2.0, 7.0] + [None] * (n - 4),
+            "same": "k",
+            "x": rng.normal(size=n),
+            "y": np.arange(n) % 2,
+        }
+    )
+    rows = read(frame)
+    assert {remark.column: remark.kind for remark in rows.account.left_out} == {
+        "row": "row_counter",
+        "name": "identifier",
+        "rare": "mostly_missing",
+        "same": "constant",
+    }
+    assert (rows.learn().names, rows.account.n_used) == (["x"], n)
+    assert set(read(frame, "y ~ . + row").learn().names) == {"row", "x"}
+
+
+@pytest.mark.parametrize(
+    ("labels", "event"),
+    [(["Yes", "no"], "Yes"), (["yes", "zero"], "yes"), ([1, -1], 1), (["cat", "Dog"], "Dog")],
+)
+def test_the_default_event(labels, event):
+    assert read(pl.DataFrame({"x": [1.0, 2.0], "y": labels})).response.event == event
+
+
+def test_what_is_learned_comes_from_the_chosen_rows_alone():
+    frame = pl.DataFrame({"x": [1, 3, None, 100], "g": list("abac"), "y": [0, 1, 0, 1]})
+    rows = read(frame, "y ~ x + g", missing="impute")
+    encoding = rows.take(np.arange(3)).learn()
+    design = rows.encode(encoding)
+    assert design.X[:3].tolist() == [[1, 0], [3, 1], [2, 0]]
+    assert design.notes.text.to_list() == [None, None, None, "unseen category in g: c"]
+    with pytest.raises(DataError, match="'x' has 1 missing value, the first in row 2"):
+        read(frame, "y ~ x", missing="error")
+
+
+def test_libsvm_text():
+    rows = read("+1 1:0.5 3:2 # note\n\n-1 2:1\n-1\n", None)
+    assert matrix(rows).toarray().tolist() == [[0.5, 0, 2], [0, 1, 0], [0, 0, 0]]
+    assert rows.y.tolist() == [1, 0, 0]
+    for bad, message in (("2:x", "'2:x' in row 2"), ("3:1 2:1", "row 2 .* do not rise")):
+        with pytest.raises(DataError, match=message):
+            read(f"1 1:1\n0 {bad}\n", None)
