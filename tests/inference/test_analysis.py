@@ -259,6 +259,14 @@ def test_a_tall_table_is_checked_in_every_row():
         sx.summary(fitted, X, y)
 
 
+@pytest.mark.parametrize("offset", [None, np.linspace(-1, 1, 200)])
+def test_a_column_of_ones_counts_as_the_intercept(offset):
+    X, y = simulate()
+    own = infer(sm.add_constant(X), y, offset=offset, model={"fit_intercept": False})
+    expected = vars(infer(X, y, offset=offset).summary().statistics)
+    assert vars(own.summary().statistics) == pytest.approx(expected, nan_ok=True)
+
+
 def test_class_weights_get_robust_errors_that_ignore_their_scale():
     X, y = simulate()
     small, large = (infer(X, y, model={"class_weight": {0: c, 1: 4 * c}}) for c in (1, 50))

@@ -7,13 +7,13 @@ import numpy as np
 
 from separatrix.estimators import validation
 from separatrix.inference import diagnostics, effects, ratios, statistics
-from separatrix.inference.covariance import covariance
+from separatrix.inference.covariance import Covariance, covariance
 from separatrix.inference.intervals import predicted_intervals, profile_intervals
 from separatrix.inference.sample import gather
 from separatrix.inference.summaries import INTERCEPT, Summary
 from separatrix.inference.table import Table
 from separatrix.linalg import pool
-from separatrix.linalg.arrays import Ints
+from separatrix.linalg.arrays import Floats, Ints
 
 
 class Inference:
@@ -69,6 +69,17 @@ class Inference:
     def _threads(self) -> Any:
         return pool.threads(self.sample.estimator.n_jobs)
 
+    def _covariance(self, errors: str | None, clusters: Any) -> Covariance:
+        return covariance(self.sample, errors, clusters)
+
+    def _droppable_terms(self) -> list[str]:
+        joint = [set(term.split(":")) for term in self.terms if ":" in term]
+        return [t for t in self.terms if not any(set(t.split(":")) < each for each in joint)]
+
+    def _effects(self) -> Iterable[tuple[tuple[str, str], Floats]]:
+        changes, found = effects.of_columns(self.sample, self.terms.values())
+        return zip(zip(self.names, changes, strict=True), found, strict=True)
+
     def _require_unpenalised(self, what: str, likelihood: bool = False) -> None:
         if self.sample.penalised:
             raise ValueError(
@@ -115,8 +126,10 @@ class Inference:
                 estimate=sample.coefficients[:, first:],
                 aliased=aliased.tolist(),
                 statistics=statistics.measure(sample, self.n_rows),
-                covariance=None if sample.penalised else covariance(sample, errors, clusters),
-                penalty=penalty | {"scale": bool(fitted.scale)} if sample.penalised else None,
+                covariance=None if sample.penalised else self._covariance(errors, clusters),
+                penalty=penalty | {"scale": bool(np.any(fitted.scale))}
+                if sample.penalised
+                else None,
                 title=self.title,
                 level=level,
                 profile=None if ends is None else ends[:, :, first:],
@@ -154,11 +167,10 @@ class Inference:
         """
         self._require_unpenalised("Likelihood-ratio tests", likelihood=True)
         if terms is None:
-            joint = [set(term.split(":")) for term in self.terms if ":" in term]
-            terms = [t for t in self.terms if not any(set(t.split(":")) < each for each in joint)]
+            terms = self._droppable_terms()
         chosen = [terms] if isinstance(terms, str) else list(terms)
-        for term in chosen:
-            validation.check_choice("Each term", term, list(self.terms))
+        for term in set(chosen).difference(self.terms):
+            raise ValueError(f"There is no term {term!r}. The terms are {list(self.terms)[:50]}.")
         with self._threads():
             return ratios.term_tests(self.sample, {term: self.terms[term] for term in chosen})
 
@@ -177,12 +189,9 @@ class Inference:
             with many classes "class". A column with no finite coefficient has NaN.
         """
         self._require_unpenalised("Marginal effects")
-        sample = self.sample
         with self._threads():
-            spread = covariance(sample, errors, clusters)
-            changes, found = effects.of_columns(sample, self.terms.values())
-            labels = list(zip(self.names, changes, strict=True))
-            return effects.effects_table(labels, found, spread, self.classes, level)
+            spread = self._covariance(errors, clusters)
+            return effects.effects_table(list(self._effects()), spread, self.classes, level)
 
     def predict_intervals(
         self,
@@ -205,7 +214,7 @@ class Inference:
         if offset is None and self.sample.offset is not None:
             raise ValueError("The fit has an offset, so give offset= for these rows, or offset=0.")
         with self._threads():
-            spread = covariance(self.sample, errors, clusters)
+            spread = self._covariance(errors, clusters)
             return predicted_intervals(
                 self.sample.estimator, X, offset, spread, self.classes, level
             )

@@ -129,13 +129,13 @@ def of_columns(sample: Sample, terms: Iterable[Ints]) -> tuple[list[str], list[F
 
 
 def effects_table(
-    labels: Sequence[tuple[str, str]],
-    effects: Sequence[Floats],
+    labelled: Sequence[tuple[tuple[str, str], Floats]],
     covariance: Covariance,
     classes: Sequence[str],
     level: float,
 ) -> Table:
-    """`labels` holds each effect's term and the change that it measures."""
+    """Each effect is labelled with its term and the change that it measures."""
+    labels, effects = [label for label, _ in labelled], [effect for _, effect in labelled]
     binary = len(classes) == 2
     stacked = np.reshape(effects, (len(labels), len(classes), 1 + len(covariance.estimate)))
     flat = stacked[:, 1] if binary else stacked.reshape(-1, stacked.shape[2])
@@ -173,14 +173,22 @@ def probability_intervals(
     link[certain] *= np.inf
     error[certain] = np.nan
     link, error = link.ravel(), error.ravel()
-    columns: dict[str, Any] = {
-        "row": np.arange(len(design)).repeat(len(shown)),
-        **({} if len(shown) == 1 else {"class": np.tile(classes, len(design))}),
+    columns = {
         "probability": expit(link),
         "ci_low": expit(link - reach * error),
         "ci_high": expit(link + reach * error),
         "log_odds": link,
         "std_error": error,
     }
-    subject = f"Probability of {classes[1]}" if len(shown) == 1 else "Probability of each class"
-    return Table(subject, columns, interval_headings(level))
+    return intervals_table(columns, classes, level)
+
+
+def intervals_table(columns: dict[str, Any], classes: Sequence[str], level: float) -> Table:
+    """Label values that are given for each row or, with many classes, for each class of each."""
+    place = np.arange(len(columns["probability"]))
+    if len(classes) == 2:
+        title, labels = f"Probability of {classes[1]}", {"row": place}
+    else:
+        row, k = np.divmod(place, len(classes))
+        title, labels = "Probability of each class", {"row": row, "class": np.array(classes)[k]}
+    return Table(title, labels | columns, interval_headings(level))

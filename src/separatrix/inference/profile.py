@@ -86,7 +86,7 @@ def interval_end(likelihood: Likelihood, start: Floats, contrast: Floats, floor:
         end = _walk(likelihood, start, propose)
         if np.isnan(end).any() or abs(likelihood.value(end) - floor) > 1e-4 + 1e-13 * abs(floor):
             break
-        best = np.fmax(best, contrast @ end)
+        best = float(np.fmax(best, contrast @ end))
         if not likelihood.firth:
             break
         # Firth's objective need not be concave. Another ridge may pass this end above the floor.
@@ -98,7 +98,7 @@ def interval_end(likelihood: Likelihood, start: Floats, contrast: Floats, floor:
         if not higher:
             break
         start = max(higher, key=lambda ridge: ridge[0])[1]
-    return float(best)
+    return best
 
 
 def _scattered(likelihood: Likelihood, contrast: Floats, value: float) -> Floats:

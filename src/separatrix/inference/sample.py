@@ -142,6 +142,12 @@ class Sample:
         )
         return np.where(direction == 0, coef, np.copysign(np.inf, direction))
 
+    @cached_property
+    def constant_columns(self) -> Ints:
+        """The column that plays the intercept's part in a fit with none of its own, if any."""
+        kept = self.basis.kept
+        return kept[:0] if self.basis.intercept else kept[self._moments.spread[kept] == 0][:1]
+
     def refit(self, columns: Ints) -> Refit:
         """The same rows and offset on these ascending columns, by the estimator's own solver."""
         matrix, loss = self.design.columns.take_columns(columns), self.likelihood.loss

@@ -58,12 +58,16 @@ def orderings(sample: Sample) -> float:
     return float(ways @ (sample.likelihood.weight / sample.trials))
 
 
+def _has_constant(sample: Sample) -> bool:
+    return sample.basis.intercept or len(sample.constant_columns) > 0
+
+
 def null_value(sample: Sample) -> float:
     """The log-likelihood of the model with only the intercept and offset that the fit has."""
     if sample.offset is not None:
-        return sample.refit(np.arange(0)).value
+        return sample.refit(sample.constant_columns).value
     counts = sample.likelihood.observed @ sample.likelihood.weight
-    shares = counts / counts.sum() if sample.basis.intercept else 1 / len(counts)
+    shares = counts / counts.sum() if _has_constant(sample) else 1 / len(counts)
     return float(xlogy(counts, shares).sum())
 
 
@@ -84,7 +88,7 @@ def measure(sample: Sample, n_rows: int) -> Statistics:
     log_likelihood, likelihood = value + orderings(sample), sample.likelihood
     n, equations = sample.observations, likelihood.equations
     k = math.nan if sample.penalised else len(sample.estimate)
-    k_null = equations * sample.basis.intercept
+    k_null = equations * _has_constant(sample)
     total = float(likelihood.weight.sum())
     cox_snell = -math.expm1(min(2 * (null - value) / total, 700))
     testable = not (sample.penalised or likelihood.firth or sample.class_weighted)

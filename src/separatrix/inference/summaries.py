@@ -179,7 +179,7 @@ class Summary:
         try:
             shape = len(values["equations"]), len(values["terms"])
             summary = cls(
-                **{name: _strings(values[name]) for name in _TEXT},  # type: ignore[arg-type]
+                **{name: _strings(values[name]) for name in _TEXT},
                 method=str(values["method"]),
                 estimate=_array(arrays, "estimate", *shape),
                 aliased=[range(shape[1])[place] for place in values["aliased"]],
@@ -213,7 +213,8 @@ def _statistics(values: Mapping[str, Any]) -> Statistics:
     known = {each.name: values[each.name] for each in dataclasses.fields(Statistics)}
     if not all(value is None or isinstance(value, int | float) for value in known.values()):
         raise TypeError("statistics must be numbers")
-    return Statistics(**{name: np.nan if value is None else value for name, value in known.items()})
+    known = {name: np.nan if value is None else value for name, value in known.items()}
+    return Statistics(**known)
 
 
 def _covariance(values: Mapping[str, Any], arrays: Mapping[str, Any]) -> Covariance:

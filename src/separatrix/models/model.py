@@ -11,14 +11,15 @@ import polars as pl
 
 from separatrix.errors import DataError
 from separatrix.estimators.logistic import LogisticRegression
-from separatrix.inference.analysis import Inference, lr_test
+from separatrix.inference.analysis import lr_test
 from separatrix.inference.summaries import Summary
 from separatrix.inference.table import Table
 from separatrix.models import description, scoring, training
+from separatrix.models.inference import FormulaInference, InferenceMethods
 from separatrix.models.record import Record
 from separatrix.tables import frames, writing
 from separatrix.tables.account import DataAccount
-from separatrix.tables.dataset import Dataset, encode_batches, prepare, read_groups
+from separatrix.tables.dataset import Dataset, encode_batches, prepare
 from separatrix.tables.encoding import Design, Encoding
 from separatrix.tables.options import Reading, ReadingOptions
 from separatrix.tables.response import Response
@@ -34,7 +35,7 @@ class _Training:
     rows: Dataset
 
 
-class Model:
+class Model(InferenceMethods):
     """What `logistic`, `svm` and `load` return. Print it for an account of the fit.
 
     Attributes
@@ -68,9 +69,7 @@ class Model:
         self._source = path and path.absolute()
         self._training = _Training(self._source or data, reading, rows)
         if self.kind == "logistic":
-            self._summary = training.inference(
-                self.estimator, rows, self.encoding, design
-            ).summary()
+            self._summary = FormulaInference(self, self._training, design).summary()
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_training": None, "_source": None}
@@ -158,16 +157,13 @@ class Model:
         """
         if self._summary is not None and (intervals, errors) == ("wald", None) and clusters is None:
             return self._summary.with_options(level=level, steps=steps)
-        known = self._rows(data, reading)
-        if clusters is not None:
-            clusters = read_groups(clusters, known.data, known.reading, known.rows)
-        return self._inference(known.rows).summary(
+        return self.inference(data, **reading).summary(
             level=level, intervals=intervals, errors=errors, clusters=clusters, steps=steps
         )
 
-    def inference(self, data: Any = None, **reading: Unpack[ReadingOptions]) -> Inference:
+    def inference(self, data: Any = None, **reading: Unpack[ReadingOptions]) -> FormulaInference:
         """Tests for terms, influence, VIF and more. A loaded model needs its training `data`."""
-        return self._inference(self._rows(data, reading).rows)
+        return FormulaInference(self, self._rows(data, reading))
 
     def lr_test(self, *others: "Model", data: Any = None) -> Table:
         """Likelihood-ratio tests between this model and others that nest with it."""
@@ -193,11 +189,6 @@ class Model:
         settings = self.record.settings
         options: Any = {"na_values": settings.na_values, "letter_case": settings.letter_case}
         return Reading(**options | dict(given))
-
-    def _inference(self, rows: Dataset) -> Inference:
-        return training.inference(
-            self.estimator, rows, self.encoding, rows.encode_all(self.encoding)
-        )
 
     def _rows(self, data: Any, reading: ReadingOptions) -> _Training:
         if self.kind != "logistic":

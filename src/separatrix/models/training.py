@@ -9,7 +9,6 @@ import numpy as np
 
 from separatrix.errors import AliasingWarning, DataError, SeparationWarning
 from separatrix.estimators.logistic import LogisticRegression
-from separatrix.inference.analysis import Inference
 from separatrix.models import scoring
 from separatrix.models.record import Record, Settings
 from separatrix.tables.account import listing, quoted
@@ -99,16 +98,3 @@ def confusion(rows: Dataset, predicted: np.ndarray) -> tuple[tuple[float, ...], 
             [np.bincount(predicted, weight * n, 2) for n in (rows.trials - rows.y, rows.y)]
         )
     return tuple(map(tuple, table.tolist()))
-
-
-def inference(estimator: Any, rows: Dataset, encoding: Encoding, design: Design) -> Inference:
-    return Inference(
-        estimator,
-        design.X,
-        **fit_arguments(rows, design),
-        names=encoding.names,
-        terms={term.label: term.span for term in encoding.terms},
-        classes=rows.response.classes,
-        title="" if encoding.indices else encoding.text,
-        n_rows=rows.account.n_rows,
-    )

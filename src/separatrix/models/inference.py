@@ -1,0 +1,153 @@
+"""Inference in a formula's own terms: its table's columns and rows, not the matrix made of them."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Unpack
+
+import numpy as np
+
+from separatrix.inference import effects
+from separatrix.inference.analysis import Inference
+from separatrix.inference.covariance import Covariance
+from separatrix.inference.intervals import predicted_intervals
+from separatrix.inference.table import Table
+from separatrix.linalg import pool
+from separatrix.models import training
+from separatrix.models.effects import ColumnEffects
+from separatrix.tables.dataset import encode_batches, read_groups
+from separatrix.tables.encoding import Design
+from separatrix.tables.options import ReadingOptions
+from separatrix.tables.sources import open_table
+
+if TYPE_CHECKING:
+    from separatrix.models.model import Model, _Training
+
+
+class FormulaInference(Inference):
+    """What `Model.inference` returns. `clusters` may name a column of the table."""
+
+    def __init__(self, model: "Model", known: "_Training", design: Design | None = None) -> None:
+        rows, encoding = known.rows, model.encoding
+        design = design or rows.encode_all(encoding)
+        super().__init__(
+            model.estimator,
+            design.X,
+            **training.fit_arguments(rows, design),
+            names=encoding.names,
+            terms={term.label: term.span for term in encoding.terms},
+            classes=rows.response.classes,
+            title="" if encoding.indices else encoding.text,
+            n_rows=rows.account.n_rows,
+        )
+        self._model, self._known = model, known
+
+    def _covariance(self, errors: str | None, clusters: Any) -> Covariance:
+        if clusters is not None:
+            known = self._known
+            clusters = read_groups(clusters, known.data, known.reading, known.rows)
+        return super()._covariance(errors, clusters)
+
+    def _droppable_terms(self) -> list[str]:
+        terms = {term.label: {v for v, _ in term.parts} for term in self._model.encoding.terms}
+        joint = [variables for variables in terms.values() if len(variables) > 1]
+        return [
+            label
+            for label, variables in terms.items()
+            if label != "(Intercept)" and not any(variables < other for other in joint)
+        ]
+
+    def _effects(self) -> Iterable[tuple[tuple[str, str], Any]]:
+        if self._model.encoding.indices is not None:
+            return super()._effects()
+        return ColumnEffects(self.sample, self._model.encoding, self._known.rows)
+
+    def influence(self) -> Table:
+        table = super().influence()
+        table.columns["row"] = self._known.rows.positions[table["row"]]
+        return table
+
+    def predict_intervals(  # type: ignore[override]
+        self,
+        new: Any,
+        *,
+        level: float = 0.95,
+        errors: str | None = None,
+        clusters: Any = None,
+        **reading: Unpack[ReadingOptions],
+    ) -> Table:
+        """As `Model.predict_intervals`, with robust errors if they are asked for."""
+        self._require_unpenalised("Intervals for probabilities")
+        with self._threads():
+            covariance = self._covariance(errors, clusters)
+        return _intervals(self._model, new, covariance, level, reading)
+
+
+class InferenceMethods:
+    """A `Model`'s tests and diagnostics. A loaded model needs its training table as `data`."""
+
+    def term_tests(self: Any, terms: Iterable[str] | None = None, *, data: Any = None) -> Table:
+        """Likelihood-ratio tests for dropping each term that is not part of an interaction."""
+        return self.inference(data).term_tests(terms)
+
+    def marginal_effects(
+        self: Any,
+        data: Any = None,
+        *,
+        level: float = 0.95,
+        errors: str | None = None,
+        clusters: Any = None,
+    ) -> Table:
+        """The average effect of each of the table's columns on the probability.
+
+        A number gets its slope, and a category the change from its reference level to each other,
+        through every interaction and transformation. The options are those of `summary`.
+        """
+        return self.inference(data).marginal_effects(level=level, errors=errors, clusters=clusters)
+
+    def influence(self: Any, data: Any = None) -> Table:
+        """Residuals, leverage and Cook's distance. "row" counts the table's rows from 0."""
+        return self.inference(data).influence()
+
+    def vif(self: Any, data: Any = None) -> Table:
+        """Each term's generalised variance inflation factor."""
+        return self.inference(data).vif()
+
+    def predict_intervals(
+        self: Any, new: Any, *, level: float = 0.95, **reading: Unpack[ReadingOptions]
+    ) -> Table:
+        """Confidence intervals for the probabilities of a table's rows. No training row is needed.
+
+        Returns
+        -------
+        Table
+            "row", "probability", "ci_low", "ci_high", "log_odds", its "std_error", and the "note"
+            of a row that cannot be scored. With many classes, a row for each "class" of each row.
+        """
+        covariance = self.summary().covariance
+        if covariance is None:
+            raise ValueError("Intervals for probabilities need an unpenalised fit. Leave out C.")
+        return _intervals(self, new, covariance, level, reading)
+
+
+def _intervals(
+    model: "Model", new: Any, covariance: Covariance, level: float, reading: ReadingOptions
+) -> Table:
+    classes, options = model.response.classes, model._reading(reading)
+    shown = classes[1:] if len(classes) == 2 else classes
+    names = "probability", "ci_low", "ci_high", "log_odds", "std_error"
+    effects.critical_value(level)
+    numbers, notes = [], []
+    with open_table(new, options) as table, pool.threads(model.estimator.n_jobs):
+        for _, design in encode_batches(table, options, model.encoding):
+            usable = np.flatnonzero(~design.notes.noted)
+            batch = np.full((len(names), len(design.notes.noted), len(shown)), np.nan)
+            if len(usable):
+                offset = None if design.offset is None else design.offset[usable]
+                found = predicted_intervals(
+                    model.estimator, design.X[usable], offset, covariance, classes, level
+                )
+                batch[:, usable] = [found[name].reshape(-1, len(shown)) for name in names]
+            numbers.append(batch.reshape(len(names), -1))
+            notes += design.notes.text.to_list()
+    columns = dict(zip(names, np.hstack(numbers), strict=True))
+    columns["note"] = np.array(notes, object).repeat(len(shown))
+    return effects.intervals_table(columns, classes, level)
