@@ -157,7 +157,7 @@ class Multinomial(Likelihood):
     ) -> tuple[Floats, Floats]:
         p = np.exp(scores - scores.max(axis=0))
         p /= p.sum(axis=0)
-        # Variances are taken about the likeliest class, so that nothing cancels when its p is near 1.
+        # Taken about the likeliest class, so that nothing cancels when its p is near 1.
         top, each = p.argmax(axis=0), np.arange(p.shape[1])
         variance = variance - variance[top, :, each].T
         variance = variance - variance[:, top, each][:, None]

@@ -93,6 +93,8 @@ class HessianSource:
         count, size = (1, k * width) if self.coupled else (k, width)
         if self._penalised and count * size**2 > _MOST_CELLS:
             return math.inf
+        if self._penalised and count * size**2 > max(4 * rows.matrix.stored, 10**6):
+            return math.inf  # Using it would cost more than the pass that it is meant to save.
         factoring = count * (size**3 / 80 + 5 * size**2)
         return (self._forming_cost() + factoring) / rows.pass_cost
 

@@ -9,7 +9,6 @@ upper bound that the ridge gives, Σ g²/(2·ridge).
 """
 
 import math
-import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,8 +18,6 @@ from separatrix.linalg.rows import Expansion
 from separatrix.solvers.metrics import Diagonal, HessianSource, Metric, Secants
 from separatrix.solvers.smooth import Problem, Progress, Solution, Stopping
 from separatrix.solvers.status import Status
-
-DEBUG = os.environ.get("DEBUG")
 
 # A Hessian is recent until the objective has fallen by this share.
 _RECENT = 0.02
@@ -70,10 +67,6 @@ def _search(problem: Problem, point: _Point, direction: Floats) -> _Point | None
     for _ in range(100):
         trial = _point(problem, problem.expand(point.at.coef + length * direction, gap))
         rise = trial.objective - point.objective
-        if DEBUG:
-            print(
-                f"   pass len={length:.2g} f={trial.objective:.10g} slope ratio {np.vdot(trial.gradient, direction) / slope:.2f}"
-            )
         if rise <= 1e-4 * length * slope:
             return trial
         # Near the optimum the objective's change is lost in rounding, but the slope's is not.
@@ -100,6 +93,8 @@ class _Guide:
         self._guessing = metric is None or isinstance(metric, Diagonal)
         #: Whether the guessed diagonal overshot by far, which shows that columns are correlated.
         self._misled = False
+        #: How long to wait for the next Hessian, in units of its cost.
+        self._reluctance = 0.5
         self.metric: Metric = metric or Diagonal(problem, point.at.loss)
         self._objective_at_metric = point.objective
         #: The decrement at each step since the metric was formed.
@@ -116,6 +111,7 @@ class _Guide:
         if gap > self._target and self._hessian_pays(gap, cost):
             if not self._guessing and self._is_recent(point):
                 self._source.sharpen()
+                self._reluctance *= 2
             self._refresh(point)
             return self._direction(point)
         return direction, gap
@@ -128,10 +124,6 @@ class _Guide:
         self._secants.add(step, change, self.metric)
 
     def _refresh(self, point: _Point) -> None:
-        if DEBUG:
-            print(
-                f"hessian cost={self._source.cost:.1f} sample={self._source.sample:.0f} rough={self._source._rough}"
-            )
         # Near the optimum, secants still know what an inexact Hessian gets wrong.
         if self._guessing or self._source.is_exact or not self._is_recent(point):
             self._secants.clear()
@@ -146,8 +138,6 @@ class _Guide:
         size = 2 * point.objective + 1e-300
         decrement = abs(float(np.vdot(point.gradient, direction))) / size
         self._decrements.append(decrement + 1e-300)
-        if DEBUG:
-            print(f"dec {decrement:.1e}", end="")
         if self.metric.is_hessian and self._is_recent(point):
             return direction, decrement
         curvature = self._problem.ridge + 1e-150
@@ -171,4 +161,4 @@ class _Guide:
         pace = max(math.log(history[-1 - span] / latest) / span, 1e-3)
         remaining = math.log((gap if latest <= self._target else latest) / self._target) / pace
         afterwards = 1 + remaining * pace / self._source.pace
-        return age >= int(cost / 2) and remaining > cost + afterwards
+        return age >= min(int(cost * self._reluctance), 50 * cost) and remaining > cost + afterwards

@@ -6,7 +6,6 @@ objective; it counts only once the working set leaves out no coefficient that wa
 """
 
 import math
-import os
 
 import numpy as np
 
@@ -16,8 +15,6 @@ from separatrix.linalg.quadratic import Quadratic, Terms
 from separatrix.linalg.rows import Expansion
 from separatrix.solvers.smooth import Problem, Progress, Solution, Stopping
 from separatrix.solvers.status import Status
-
-DEBUG = os.environ.get("DEBUG")
 
 _SMALLEST_SET = 48
 
@@ -39,10 +36,6 @@ def minimise(problem: Problem, start: Expansion, stopping: Stopping) -> Solution
         proposal = np.zeros(at.coef.shape)
         proposal[chosen], fall = model.minimise(negligible=1e-4 * stopping.target * objective)
         gap = min(1.0, (fall + left_out) / (objective + 1e-300))
-        if DEBUG:
-            print(
-                f"set {chosen.sum()} nnz {np.count_nonzero(proposal)} f={objective:.10g} gap {gap:.1e} left {left_out / objective:.1e}"
-            )
         stopping.monitor(gap)
         progress.record(objective, gap)
         if gap <= stopping.target and not rough:
@@ -108,8 +101,6 @@ class _Model:
                 break
             if quadratic.matrix is not None:
                 coef = self._solve_support(quadratic.matrix, coef)
-        if DEBUG:
-            print(f"   rounds {rounds + 1} x {sweeps}", end="")
         return coef, max(-self._change(coef), gained)
 
     def _change(self, coef: Floats) -> float:

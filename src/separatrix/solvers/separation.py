@@ -52,13 +52,17 @@ def maximise_likelihood(
     aside, rest, null = np.zeros_like(contests), problem, np.zeros((0, *start.coef.shape))
     coef, drift, steps = start.coef, None, 0
     while rest.free.any():
-        rough = replace(stopping, tol=1e-9, precise=False, floor=_floor(rest.rows.loss, aside))
+        rough = replace(
+            stopping,
+            tol=max(min(stopping.tol, 1e-9), 1e-11),
+            precise=False,
+            floor=_floor(rest.rows.loss, aside),
+        )
         at = start if rest is problem else rest.rows.expand(coef)
         solution = newton.minimise(rest, at, rough, metric)
         coef, steps, metric = solution.coef, steps + solution.steps, None
         if solution.status is Status.OUT_OF_STEPS:
-            status = Status.OUT_OF_STEPS
-            return Solution(coef, max(solution.gap, stopping.tol), status, steps), None
+            return solution, None
         doubts = contests
         if solution.status is not Status.UNBOUNDED:
             coef, metric, doubts = _attempt_proof(rest, coef)
@@ -77,19 +81,24 @@ def maximise_likelihood(
             won, direction = _winnable(rows, won, null, _null_part(direction, problem, rest, null))
             coef, metric = drift - _null_part(drift, problem, rest, null), None
         if won.any():
-            separation = Separation(direction, won, complete=not rest.free.any())
-            if separation.complete:
-                return Solution(direction, 0.0, Status.UNBOUNDED, steps), separation
+            complete = bool((won == contests).all()) and not _has_mixed_rows(rows.loss, won)
+            separation = Separation(direction, won, complete)
+            if not rest.free.any():
+                return Solution(np.zeros(coef.shape), 0.0, Status.CONVERGED, steps), separation
     solution = newton.minimise(rest, rest.rows.expand(coef), stopping, metric)
     return replace(solution, steps=min(steps + solution.steps, stopping.max_steps)), separation
 
 
+def _has_mixed_rows(loss: Likelihood, aside: Bools) -> bool:
+    """Whether some row holds both successes and failures."""
+    return bool(((loss.weight > 0) & ~(loss.contests() | aside).any(axis=0)).any())
+
+
 def _floor(loss: Likelihood, aside: Bools) -> float:
     """A loss that can be reached only with a lead in every contest."""
-    weighted = loss.weight > 0
-    if (weighted & ~(loss.contests() | aside).any(axis=0)).any():
-        return 0.0  # Some row holds both classes.
-    return 0.5 * float(loss.weight.min(where=weighted, initial=np.inf))
+    if _has_mixed_rows(loss, aside):
+        return 0.0
+    return 0.5 * float(loss.weight.min(where=loss.weight > 0, initial=np.inf))
 
 
 def _attempt_proof(problem: Problem, coef: Floats) -> tuple[Floats, Metric, Bools]:
