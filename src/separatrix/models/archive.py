@@ -87,7 +87,7 @@ def unpack(folder: str, packed: Mapping[str, Any], archive: zipfile.ZipFile) -> 
         match value:
             case {"array": member} if member == f"{folder}/{name}.npy":
                 value = _read_array(archive, member)
-            case {"csr": {**stored}, "shape": [int(n_rows), int(n_columns)]}:
+            case {"csr": stored, "shape": [int(n_rows), int(n_columns)]}:
                 parts = unpack(f"{folder}/{name}", stored, archive)
                 if (parts["indices"].dtype.kind, parts["indptr"].dtype.kind) != ("i", "i"):
                     raise ValueError(f"{name} has indices that are not whole numbers")

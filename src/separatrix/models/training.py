@@ -74,7 +74,7 @@ def train(
             warnings.simplefilter("always", category)
         estimator = fit_estimator(template, rows, encoding, design)
     for warning in caught:
-        warnings.warn(warning.message, stacklevel=4)  # type: ignore[call-overload]
+        warnings.warn(warning.message, stacklevel=4)
 
     margins: dict[str, Any] = {}
     if hasattr(estimator, "slack_") and estimator.slack_.ndim == 1:

@@ -92,14 +92,14 @@ def numbers(text: pl.Series, notation: Notation) -> pl.Series:
     values = readings[mark or "."]
 
     # A column has one unit. Cells in another, such as 12 among percentages, are left unread.
-    unit = text.str.extract(f"({_CURRENCY}|%)").set(values.is_null(), None)  # type: ignore[arg-type]
+    unit = text.str.extract(f"({_CURRENCY}|%)").set(values.is_null(), None)
     if unit.count() == 0:
         return values
     usual = unit.drop_nulls().mode().sort()[0]
     if usual != "%":
-        return values.set((unit != usual).fill_null(False), None)  # type: ignore[arg-type]
+        return values.set((unit != usual).fill_null(False), None)
     odd = unit.ne_missing("%") & (values != 0).fill_null(False)
-    return (values / 100).set(odd, None)  # type: ignore[arg-type]
+    return (values / 100).set(odd, None)
 
 
 def _bare(text: pl.Series) -> pl.Series:
@@ -158,7 +158,7 @@ def find_date_format(text: pl.Series) -> str | None:
 def _days_with_clocks(text: pl.Series, day: str) -> pl.Series:
     # Left to itself, %Y would read 01/02/24 as a date in the year 24, or the year 1.
     if "%Y" in day:
-        text = text.set(~text.str.contains(r"^[^:]*\d{4}").fill_null(False), None)  # type: ignore[arg-type]
+        text = text.set(~text.str.contains(r"^[^:]*\d{4}").fill_null(False), None)
     result = _days_by(text, day)
     if text.str.contains(":", literal=True).any() and "%H" not in day:
         for clock in _CLOCKS[1:]:

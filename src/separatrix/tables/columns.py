@@ -271,7 +271,7 @@ def typical_value(values: Values, weight: np.ndarray | None, *, is_label: bool) 
         return float(np.median(values[known]))
     order = np.argsort(values[known])
     below = np.cumsum(weight[known][order])
-    middle = [np.searchsorted(below, below[-1] / 2, side) for side in ("left", "right")]  # type: ignore[call-overload]
+    middle = [np.searchsorted(below, below[-1] / 2, side) for side in ("left", "right")]
     return float(values[known][order[middle]].mean())
 
 

@@ -242,7 +242,7 @@ def _has_weight(
     counts = {}
     if len(formula.response) == 2:
         counts = {v.label: evaluate_numbers(v.expression, inputs) for v in formula.response}
-    positive = sum(counts.values()) > 0 if counts else np.ones(len(keep), bool)
+    positive: Any = sum(counts.values()) > 0 if counts else np.ones(len(keep), bool)
     if weight is not None:
         counts["The weight"] = weight
         positive &= weight > 0

@@ -35,7 +35,7 @@ def reason_to_leave_out(name: str, values: Values, kind: str) -> Remark | None:
 
 def has_one_category(values: Values) -> bool:
     is_categorical = isinstance(values, Categories | Truths)
-    return is_categorical and np.count_nonzero(as_categories(values).counts()) < 2
+    return is_categorical and len(as_categories(values).present()) < 2
 
 
 def _is_counter(name: str, numbers: np.ndarray) -> bool:
