@@ -267,6 +267,15 @@ def test_a_column_of_ones_counts_as_the_intercept(offset):
     assert vars(own.summary().statistics) == pytest.approx(expected, nan_ok=True)
 
 
+@pytest.mark.parametrize("classes", [2, 3])
+def test_powers_of_a_year_keep_their_digits(classes):
+    y, year = simulate(600, classes)[1], 2000.0 + np.arange(600) % 21
+    raw, centred = (infer(x[:, None] ** [1, 2, 3], y) for x in (year, year - 2010))
+    for options in ({}, {"errors": "HC3"}, {"clusters": np.arange(600) // 9}):
+        found, expected = (each.summary(**options).coefficients for each in (raw, centred))
+        assert_allclose(found["std_error"][3::4], expected["std_error"][3::4], rtol=1e-7)
+
+
 def test_class_weights_get_robust_errors_that_ignore_their_scale():
     X, y = simulate()
     small, large = (infer(X, y, model={"class_weight": {0: c, 1: 4 * c}}) for c in (1, 50))

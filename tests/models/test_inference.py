@@ -77,7 +77,7 @@ def test_errors_of_effects_do_not_depend_on_how_the_model_is_written(table):
     plain = sx.logistic("y ~ age + city + smokes", table).marginal_effects(errors="HC1")
     other = sx.logistic("y ~ 0 + city + I(age * 60 + 1700000000) + I(1 - smokes)", table)
     found = other.marginal_effects(errors="HC1")
-    assert_allclose(np.sort(found["z"]), np.sort(plain["z"]), rtol=1e-3)
+    assert_allclose(np.sort(found["z"]), np.sort(plain["z"]), rtol=1e-4)
     theirs = smf.logit("y ~ age + city + smokes", table).fit(disp=0, cov_type="HC0").get_margeff()
     ours = sx.logistic("y ~ age + city + smokes", table).marginal_effects(errors="HC0")
     assert ours["std_error"][0] == pytest.approx(theirs.margeff_se[2], rel=1e-6)

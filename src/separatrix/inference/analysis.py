@@ -357,4 +357,4 @@ def _class_names(
             f"This fit models the probability of {labels[1]!r}, and event= only names that class. "
             f"To model {event!r}, fit again on y == {event!r}."
         )
-    return [names[0], str(event)]
+    return [f"not {event}" if counted and classes is None else names[0], str(event)]

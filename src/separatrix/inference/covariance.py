@@ -60,13 +60,13 @@ def covariance(sample: Sample, errors: str | None, clusters: Any) -> Covariance:
         codes, count = _cluster_codes(sample, clusters)
         filling = _cluster_filling(sample, codes)
         kind, factor = f"{errors}, {count:,} clusters", factor * count / (count - 1)
-    values, vectors = np.linalg.eigh(sample.root.T @ filling @ sample.root)
+    values, vectors = np.linalg.eigh(filling)
     root = sample.root @ (vectors * np.sqrt(factor * np.maximum(values, 0)))
     return replace(model, root=root, kind=kind)
 
 
 def _row_filling(sample: Sample, leave_out: bool) -> Floats:
-    """Σ ssᵀ over observations, where s is an observation's term in the gradient."""
+    """Σ ssᵀ over observations, where s is rootᵀ times an observation's term in the gradient."""
     residual = sample.residuals()
     if leave_out:
         residual = leave_one_out(sample).residual
@@ -76,8 +76,10 @@ def _row_filling(sample: Sample, leave_out: bool) -> Floats:
                 f"Row {row} (counting from 0) alone determines a coefficient: its leverage is 1, "
                 "so HC3 errors do not exist. Use errors='HC1'."
             )
-    return sample.design.block_gram(
-        len(residual), lambda a, b: sample.copies * residual[a] * residual[b]
+    return sample.design.gram_within(
+        sample.root,
+        lambda a, b: sample.copies * residual[a] * residual[b],
+        delicate=sample.delicate,
     )
 
 
@@ -108,19 +110,20 @@ def _is_missing(label: Any) -> bool:
 def _cluster_filling(sample: Sample, codes: Ints) -> Floats:
     """Σ ssᵀ over clusters. Rows are read in cluster order, so few sums are held at once."""
     residual, order = sample.copies * sample.residuals(), np.argsort(codes, kind="stable")
-    size = len(sample.estimate)
+    root = sample.root
 
     def piece(places: Ints) -> tuple[Floats, Floats, Ints]:
         rows = order[places]
         local, Z = codes[rows] - codes[rows[0]], sample.design.take(rows).to_dense()
         members = local, np.arange(len(rows))
         sums = np.hstack([sparse.csr_array((each[rows], members)) @ Z for each in residual])
+        sums = sums @ root
         # The first and last clusters may continue in other pieces.
         edges = np.unique([0, local[-1]])
         return sums[1:-1].T @ sums[1:-1], sums[edges], edges + codes[rows[0]]
 
-    filling, straddling = np.zeros((size, size)), dict[int, Any]()
-    pieces = sample.design.pieces(size)
+    filling, straddling = np.zeros((root.shape[1], root.shape[1])), dict[int, Any]()
+    pieces = sample.design.pieces(len(root))
     for start, stop in pool.spans(len(pieces), _PIECES_AT_ONCE):
         for whole, sums, clusters in pool.run(piece, pieces[start:stop]):
             filling += whole

@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations_with_replacement
 
 import numpy as np
 
@@ -94,14 +95,27 @@ class Design:
         positions = self.basis.positions
         return self.columns.bordered_gram(weight)[positions][:, positions]
 
-    def block_gram(self, equations: int, weight: Callable[[int, int], Floats]) -> Floats:
-        """The symmetric matrix whose block for equations a and b is ``gram(weight(a, b))``."""
+    def gram_within(
+        self, root: Floats, weight: Callable[[int, int], Floats], *, delicate: bool
+    ) -> Floats:
+        """rootᵀ·G·root, where G's block for equations a and b is ``gram(weight(a, b))``.
+
+        Forming G squares the condition of Z. If that is `delicate`, rows go through root first.
+        """
         size = self.basis.size
-        blocks = np.empty((equations, size, equations, size))
-        for a in range(equations):
-            for b in range(a + 1):
-                blocks[a, :, b] = blocks[b, :, a] = self.gram(weight(a, b))
-        return blocks.reshape(equations * size, equations * size)
+        by_equation = root.reshape(-1, size, root.shape[1])
+        total = np.zeros((root.shape[1], root.shape[1]))
+        for a, b in combinations_with_replacement(range(len(by_equation)), 2):
+            weights = weight(a, b)
+            if delicate:
+                block = np.zeros_like(total)
+                for rows in self.pieces(root.shape[1]):
+                    left, right = self.take(rows).scores(by_equation[[a, b]].transpose(0, 2, 1))
+                    block += (left * weights[rows]) @ right.T
+            else:
+                block = by_equation[a].T @ self.gram(weights) @ by_equation[b]
+            total += block if a == b else block + block.T
+        return total
 
     def score_covariances(self, root: Floats) -> Floats:
         """Each row's covariance of scores, (rows, equations, equations), if θ's is root·rootᵀ."""

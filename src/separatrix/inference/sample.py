@@ -12,7 +12,13 @@ from separatrix.errors import DataError
 from separatrix.estimators import validation
 from separatrix.estimators.logistic import LogisticRegression
 from separatrix.inference.design import Basis, Design
-from separatrix.inference.likelihood import Likelihood, inverse_root, score_shift, softmax
+from separatrix.inference.likelihood import (
+    Likelihood,
+    inverse_root,
+    score_shift,
+    sensitivity,
+    softmax,
+)
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import Features, Floats, Ints
 from separatrix.linalg.matrix import Moments
@@ -23,6 +29,8 @@ from separatrix.solvers.smooth import Stopping
 from separatrix.solvers.status import Status
 
 _ROWS_FOR_MOMENTS = 4096
+#: A rough condition number of the information, above which errors could lose their eighth digit.
+_DELICATE = 1e8
 
 
 @dataclass(frozen=True)
@@ -118,9 +126,21 @@ class Sample:
         return inverse_root(information, singular=self.separated)
 
     @property
+    def delicate(self) -> bool:
+        """Whether nearly dependent columns, such as a year's powers, put digits at risk."""
+        return bool(np.square(self._inverse[0]).sum() * self.likelihood.weight.sum() > _DELICATE)
+
+    @cached_property
     def root(self) -> Floats:
         """R such that R·Rᵀ is the inverse information."""
-        return self._inverse[0]
+        root, weight = self._inverse[0], self.likelihood.weight
+        if not self.delicate:
+            return root
+        # Seen through a rough root the information is near the identity, and easy to invert.
+        nearly_identity = self.design.gram_within(
+            root, lambda a, b: weight * sensitivity(self.probability, a + 1, b + 1), delicate=True
+        )
+        return root @ inverse_root(nearly_identity)[0]
 
     @cached_property
     def coefficients(self) -> Floats:

@@ -101,7 +101,7 @@ class Table:
             ]
             for name, values in self.columns.items()
         ]
-        is_text = [values.dtype.kind in "UOT" for values in self.columns.values()]
+        is_text = [any(isinstance(v, str) for v in each[:count]) for each in self.columns.values()]
         return columns, is_text, f"... and {len(self) - count:,} more rows" * (count < len(self))
 
     def __repr__(self) -> str:

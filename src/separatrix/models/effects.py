@@ -57,7 +57,8 @@ class ColumnEffects:
         is_plain = isinstance(variable.expression, Name) and variable.degree is None
         if others or partners or is_full or not is_plain or name in columns_of(formula.offsets):
             return None
-        changes, found = (part[term.span.start : term.span.stop] for part in self._of_matrix)
+        span = slice(term.span.start, term.span.stop)
+        changes, found = self._of_matrix[0][span], self._of_matrix[1][span]
         if levels is not None:
             changes = [f"{levels[0]} to {level}" for level in levels[1:]]
         return list(zip(changes, found, strict=True))
