@@ -165,11 +165,9 @@ class LinearSVC(LinearClassifier):
         """One machine for each row of `signs`, on the `rows` of positive weight."""
         if len(rows) < len(weight):
             X, signs, weight = X.take(rows), signs.take(rows, axis=1), weight[rows]
-        if (
-            (self.C * float(weight.max()) > 1e200
-            and math.inf > self.C)
-            or self.C * float(weight.min()) < 1e-200
-        ):
+        if (self.C * float(weight.max()) > 1e200 and math.inf > self.C) or self.C * float(
+            weight.min()
+        ) < 1e-200:
             raise ValueError("C times each weight must be between 1e-200 and 1e200, or C be inf.")
         starts = getattr(self, "_solutions", []) if self.warm_start else []
         gaps = [1.0] * len(signs)

@@ -1,4 +1,4 @@
-"""Projections onto one row at a time, which pay only where rows are sparse and in memory."""
+"""Projections onto one row at a time, for a matrix that is in memory."""
 
 from typing import Any
 
@@ -7,11 +7,14 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+from scipy import sparse
 
 from separatrix.linalg.arrays import Floats, Ints
 from separatrix.linalg.jit import compiled
 from separatrix.linalg.matrix import Matrix
 from separatrix.linalg.sparse import SparseMatrix
+
+_MOST_COPIED_CELLS = 1 << 25
 
 
 class SparseRows:
@@ -36,8 +39,15 @@ class SparseRows:
         _relax(*self._arrays, order, table, coef[:1], coef[1:], border)
 
 
-def sparse_rows(X: Matrix) -> SparseRows | None:
-    return SparseRows(X) if isinstance(X, SparseMatrix) else None
+def rows_of(X: Matrix) -> SparseRows | None:
+    """None where the rows are neither sparse nor few enough to copy."""
+    if isinstance(X, SparseMatrix):
+        return SparseRows(X)
+    n, p = X.shape
+    if n * p > _MOST_COPIED_CELLS:
+        return None
+    columns, starts = np.tile(np.arange(p, dtype=np.int32), n), np.arange(n + 1, dtype=np.int32) * p
+    return SparseRows(SparseMatrix(sparse.csr_array((X.to_dense().flatten(), columns, starts))))
 
 
 @intrinsic

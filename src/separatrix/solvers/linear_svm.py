@@ -1,7 +1,7 @@
 """The linear support vector machine with a free intercept, by whichever method suits the data.
 
 Three methods share one problem and one duality gap (`linear_svm_problem`). Coordinate sweeps open
-on wide sparse data, Newton stages do the bulk of everything else, and pivots finish small problems
+on wide data, Newton stages do the bulk of everything else, and pivots finish small problems
 and hard margins exactly. Each takes over from the best point that the last one reached.
 """
 
@@ -99,14 +99,14 @@ def _points(
     problem: Problem, point: Point, tol: float, is_exact: bool
 ) -> Iterator[tuple[Point, bool]]:
     """Ever better points, from each method in turn, and whether each may be the last."""
-    will_pivot = is_exact and not problem.is_squared and can_pivot(problem, 1 << 22)
+    will_pivot = is_exact and not problem.is_squared and can_pivot(problem, 1e8)
     if not (will_pivot and _pivots_are_quicker(problem, point)):
         for reached in _iterations(problem, point, 1e-4 if will_pivot else tol):
             point = reached
             yield point, not will_pivot
             if will_pivot and point.gap <= 1e-4:
                 break
-    if can_pivot(problem, 1 << 25):
+    if can_pivot(problem, 5e9):
         for reached in chain(pivot_rounds(problem, point), tempered_points(problem)):
             yield reached, True
     if will_pivot:  # The pivots went round in circles.
@@ -130,7 +130,7 @@ def _iterations(problem: Problem, point: Point, tol: float) -> Iterator[Point]:
             point = reached
             yield point
     for reached in newton_stages(problem, point if point.gap < 0.5 else problem.origin(), tol):
-        if problem.is_hard and reached.gap == 1 and problem.cancels(reached, 1e-14):
+        if problem.is_hard and reached.gap == 1 and problem.hulls_meet(reached):
             raise InseparableError
         yield reached
 

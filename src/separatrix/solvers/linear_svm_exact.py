@@ -11,16 +11,17 @@ from separatrix.solvers.linear_svm_problem import InseparableError, Point, Probl
 from separatrix.solvers.status import Status
 
 _MOST_ROUNDS = 200
+_MOST_CELLS = 1 << 24
 #: How many roundings a row may be out of place by. More is allowed each time that pivots fail.
 _SLOPS = (16, 64, 1e3, 1e5, 1e7)
 
 
-def can_pivot(problem: Problem, cells: int) -> bool:
-    """Whether the rows of one round fit in a dense array of this size."""
+def can_pivot(problem: Problem, work: float) -> bool:
+    """Whether one round's dense rows fit in memory, and factoring a basis takes at most `work`."""
     n, p = problem.X.shape
     if problem.is_squared:
-        return n <= 1000 and n * (n + p) <= cells
-    return _rows_per_round(n, p) * p <= cells
+        return n * n * (n + p) <= work and n * p <= _MOST_CELLS
+    return min(n, p) ** 2 * p <= work and _rows_per_round(n, p) * p <= _MOST_CELLS
 
 
 def pivot_rounds(problem: Problem, point: Point) -> Iterator[Point]:

@@ -35,6 +35,7 @@ def newton_stages(problem: Problem, point: Point, tol: float) -> Iterator[Point]
     softness = 0.5 * problem.is_squared
     width = _first_width(problem, float(cost.mean()), point)
     radius, best, idle = math.inf, 1.0, 0
+    finest = 1e-16 * width  # Overlapping classes would drive a hard margin's rate up for ever.
     if point.gap == 1 and width <= 2 and (guess := _sampled_point(problem)):
         point, width, radius = guess, min(width, 0.2), 0.25
     for _ in range(_MOST_STAGES):
@@ -48,12 +49,17 @@ def newton_stages(problem: Problem, point: Point, tol: float) -> Iterator[Point]
         radius = 1.5 * math.sqrt(float(moved @ moved) / len(moved))
         # A band much narrower than this would let the rounding of scores decide the multipliers.
         narrowest = 1e-7 / max(float((point.alpha / cost).max()), 1e-300)
-        idle = 0 if point.gap < best / 2 or width > narrowest else idle + 1
+        if problem.is_hard:
+            narrowest = max(narrowest, finest)
+        idle = (
+            0 if point.gap < best / 2 or (width > narrowest and steps < _MOST_STEPS) else idle + 1
+        )
         if idle > 4:
             return
         best = min(best, point.gap)
         hurry = steps <= 3 and (width > 10 or point.gap < 1e-4)
-        width = min(width, max(width / (10 if hurry else 3), narrowest))
+        if steps < _MOST_STEPS:
+            width = min(width, max(width / (10 if hurry else 3), narrowest))
 
 
 def _sampled_point(problem: Problem) -> Point | None:
@@ -163,7 +169,10 @@ class _Stage:
             objective = float(self.coef @ self.coef) / 2 + loss + self.other_loss
             residual = self.pull - self.coef
             spare = 0.8 * goal * objective - self.rounding_gap
-            if gain <= 0 or gain < -0.3 * spare or float(residual @ residual) / 2 < spare:
+            unsolved = float(residual @ residual) / 2
+            # Early stages only lead the way. Late ones must also show how small the gap is.
+            is_early = self.rounding_gap > 3e-5 * objective
+            if gain <= 0 or unsolved < spare or (gain if is_early else unsolved) < -0.3 * spare:
                 break
             if np.all(np.abs(residual) <= (8 * EPSILON * self.total) * self.problem.magnitude):
                 break
@@ -256,10 +265,12 @@ def is_narrow(X: Matrix, passes: float) -> bool:
 
 
 def _conjugate_gradients(X: Matrix, rate: Floats, diagonal: Floats, residual: Floats) -> Floats:
-    diagonal = 1 + 0.01 * (diagonal - 1) if diagonal.max() < 1e4 * np.median(diagonal) else diagonal
+    """Stop once the residual, which bounds what is left to gain, is small beside the gain."""
+    # The identity plus a low rank suits the method well, so rescale only the outsized columns.
+    diagonal = 1 + diagonal / (100 * np.median(diagonal[diagonal >= min(1.01, diagonal.max())]))
     step, direction = np.zeros_like(residual), residual / diagonal
     size, gained, weight = float(residual @ direction), 0.0, float(rate.sum())
-    for count in range(1, _MOST_CONJUGATE_STEPS):
+    for _ in range(_MOST_CONJUGATE_STEPS):
         pool.checkpoint()
         scores = X.times(direction)
         scores -= float(rate @ scores) / weight
@@ -270,9 +281,9 @@ def _conjugate_gradients(X: Matrix, rate: Floats, diagonal: Floats, residual: Fl
         length = size / curvature
         step += length * direction
         gained += length * size
-        if count * length * size < 0.05 * gained:
-            break
         residual = residual - length * product
+        if float(residual @ residual) < 0.02 * gained:
+            break
         scaled = residual / diagonal
         before, size = size, float(residual @ scaled)
         direction = scaled + (size / before) * direction

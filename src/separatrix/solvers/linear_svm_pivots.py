@@ -46,6 +46,7 @@ class Basis:
         seeds = np.argsort(-room, kind="stable")[: max(1, np.count_nonzero(room))]
         self.members[0], self.rank = seeds[0], 0
         for row in seeds[1 : 2 * capacity]:
+            pool.checkpoint()
             self.members[self.rank + 1] = row
             self.rank += _append(rows, self.members, self.rank, self.Q, self.R, self.move)
 

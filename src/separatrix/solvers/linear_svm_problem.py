@@ -122,14 +122,19 @@ class Problem:
         low, high = sorted(self.class_costs)
         return 4 * low * (high / (low + high)) if self.is_squared else 2 * low
 
-    def cancels(self, point: Point, within: float) -> bool:
+    def _cancels(self, alpha: Floats, pull: Floats, within: float) -> bool:
         """Whether the two classes, weighted by the multipliers, have the same mean."""
-        total = float(point.alpha.sum())
-        return total > 0 and bool(np.all(np.abs(point.pull) <= within * total * self.magnitude))
+        total = float(alpha.sum())
+        return total > 0 and bool(np.all(np.abs(pull) <= within * total * self.magnitude))
+
+    def hulls_meet(self, point: Point) -> bool:
+        """Whether the multipliers that have run away pick a point that lies in both hulls."""
+        alpha = self.balanced(point.alpha * (point.alpha > 1e-7 * point.alpha.max()))
+        return self._cancels(alpha, self.pull(alpha), 1e-14 * math.sqrt(len(alpha)))
 
     def flattened(self, point: Point) -> Point | None:
         """The solution with β = 0, if the multipliers of `point` prove it to be the optimum."""
-        if self.is_hard or not self.cancels(point, 1e-12):
+        if self.is_hard or not self._cancels(point.alpha, point.pull, 1e-12):
             return None
         negative, positive = self.class_costs
         lead = (positive - negative) / (positive + negative)

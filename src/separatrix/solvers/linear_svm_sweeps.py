@@ -1,4 +1,4 @@
-"""The linear SVM by coordinate ascent on the dual, for sparse rows that barely overlap, as in text.
+"""The linear SVM by coordinate ascent on the dual, for wide rows that barely overlap, as in text.
 
 The intercept is the multiplier of Σ αᵢyᵢ = 0. Each sweep pays a quadratic price for breaking that
 constraint, and then moves the intercept by what is still owed. Rows that are at a bound and far
@@ -13,7 +13,7 @@ import numpy as np
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import Floats, Ints
 from separatrix.linalg.jit import compiled
-from separatrix.linalg.row_sweeps import sparse_rows
+from separatrix.linalg.row_sweeps import rows_of
 from separatrix.solvers.linear_svm_problem import Point, Problem
 
 _SWEEPS_PER_CHECK = 60
@@ -23,11 +23,12 @@ _ROWS_PER_CALL = 1 << 16
 
 def coordinate_sweeps(problem: Problem, point: Point, tol: float) -> Iterator[Point]:
     """Yield a point at each check of the gap, for as long as that closes briskly."""
-    rows = sparse_rows(problem.X)
+    rows = rows_of(problem.X)
     if rows is None:
         return
     sign, n = problem.sign, len(problem.sign)
-    border = 0.02 * float(rows.squared_lengths.mean()) or 1.0
+    # Small costs keep Σ αᵢyᵢ small, and the intercept must still be able to move.
+    border = max(0.02 * float(rows.squared_lengths.mean()), 10 / problem.upper.sum()) or 1.0
     table = np.zeros((n, 7))
     target, ridge, step, low, high, signed, residual = table.T
     target[:], ridge[:] = sign, 0.5 / problem.upper if problem.is_squared else 0.0
@@ -36,7 +37,7 @@ def coordinate_sweeps(problem: Problem, point: Point, tol: float) -> Iterator[Po
     order, slow = np.random.default_rng(0).permutation(n), 0
     count, ones = n, np.ones(n)
 
-    while slow < 2:
+    while slow < 4:
         signed[:] = point.alpha * sign
         coef = np.r_[point.intercept - rows.shift @ point.pull, point.pull]
         goal, first = problem.target(point, tol), None
@@ -56,8 +57,7 @@ def coordinate_sweeps(problem: Problem, point: Point, tol: float) -> Iterator[Po
         intercept = float(coef[0] + rows.shift @ coef[1:])
         before, point = point, problem.judge(coef[1:], intercept, alpha)
         yield point
-        slow += point.gap > before.gap / 5
-        slow += point.gap > 0.1
+        slow += (point.gap > before.gap / 2) + (point.gap == 1)
         residual[:] = sign * point.shortfall - ridge * signed
         _, count = _survey(table, order, n, _SWEEPS_PER_CHECK)
 
