@@ -98,7 +98,9 @@ def test_units_and_origins_change_nothing(parameters, store):
     units = np.array([1e-8, 1e8, 1, 1e-160])
     model = LogisticRegression(**parameters, scale=True)
     plain = model.fit(X, y).coef_
-    assert_allclose(model.fit(store((X + [0, 0, 1.7e9, 0]) * units), y).coef_ * units, plain, 1e-8)
+    assert_allclose(
+        model.fit(store((X + np.array([0, 0, 1.7e9, 0])) * units), y).coef_ * units, plain, 1e-8
+    )
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.int64])

@@ -81,7 +81,6 @@ def test_complete_separation_names_only_the_columns_that_it_needs():
     X = np.random.default_rng(0).normal(size=(3000, 6))
     with pytest.raises(sx.SeparationError, match=": 'e' separates"):
         fit(X, X[:, 4] > 0.3, feature_names="abcdef")
-    X = X[np.abs(X[:, 1] - X[:, 3]) > 0.3]
     with pytest.raises(sx.SeparationError, match=r"together, '[bd]' and '[bd]' separate"):
         fit(X, X[:, 1] > X[:, 3], feature_names="abcdef")
 

@@ -22,7 +22,7 @@ from separatrix.linalg.arrays import Bools, Features, Floats
 from separatrix.linalg.losses import Binomial, Likelihood, Multinomial
 from separatrix.linalg.matrix import Matrix
 from separatrix.linalg.storage import as_matrix
-from separatrix.solvers.logistic import LogisticFit, Penalty, fit_logistic
+from separatrix.solvers.logistic import LogisticFit, Penalty, fit_logistic, separating_columns
 from separatrix.solvers.smooth import Stopping
 
 #: Stands for an infinite score. It makes a probability exactly 0 or 1, and metrics accept it.
@@ -327,7 +327,7 @@ class LogisticRegression(LinearClassifier):
     ) -> None:
         labels, separation = messages.column_labels(names, matrix.shape[1]), fit.separation
         if separation and separation.complete:
-            columns = messages.separating_columns(matrix, loss, separation.direction)
+            columns = separating_columns(matrix, loss, separation.direction, self.fit_intercept)
             raise SeparationError(messages.complete_separation(labels, columns))
         if fit.aliased.any():
             warnings.warn(messages.aliasing(labels, fit.aliased), AliasingWarning, stacklevel=3)

@@ -6,8 +6,6 @@ import numpy as np
 
 from separatrix.linalg.arrays import Bools, Floats
 from separatrix.linalg.losses import Likelihood
-from separatrix.linalg.matrix import Matrix
-from separatrix.linalg.rows import Rows
 
 _MOST_NAMED = 10
 _WAY_OUT = "Use firth=True for finite, bias-reduced estimates, or a penalty (a finite C)."
@@ -57,32 +55,6 @@ def quasi_separation(
         f"{_listed(terms)}. The other terms are estimated at their limit, and prediction works. "
         + _WAY_OUT
     )
-
-
-def separating_columns(matrix: Matrix, loss: Likelihood, direction: Floats) -> list[int]:
-    """A few of the columns that suffice for a complete separation along `direction`."""
-    contests, has_intercept = loss.contests(), bool(direction[:, 0].any())
-    scores = Rows(matrix, loss).scores(direction)
-
-    def separates(scores: Floats) -> bool:
-        if loss.k > 1 or not has_intercept:
-            return bool((loss.leads(scores)[contests] > 0).all())
-        events, others = (scores[contests & (loss.target == side)] for side in (1, 0))
-        return bool(events.min() > others.max())
-
-    moments = matrix.moments(loss.weight)
-    size = moments.spread if has_intercept else np.hypot(moments.mean, moments.spread)
-    influence = np.abs(direction[:, 1:]).max(axis=0) * size
-    kept = [int(column) for column in np.argsort(influence) if influence[column] > 0]
-    for column in kept[-1:] + kept[: 200 if matrix.stored < 1e7 else 0]:
-        values = matrix.take_columns(np.array([column])).to_dense().T
-        part = direction[:, 1 + column, None] * values
-        if loss.k == 1 and has_intercept and (separates(part) or separates(-part)):
-            return [column]
-        if len(kept) > 1 and column != kept[-1] and separates(scores - part):
-            scores = scores - part
-            kept.remove(column)
-    return kept[::-1]
 
 
 def _separated_classes(classes: list[object], loss: Likelihood, won: Bools) -> str:

@@ -48,6 +48,7 @@ class DenseMatrix(BlockedMatrix):
         return max(_BLOCK_BYTES // row_bytes, 64 if self._row_major and k == 1 else 256)
 
     def _block(self, start: int, stop: int, k: int) -> Any:
+        """An array for BLAS if k > 1; otherwise lines, with the block's first line and place."""
         if k > 1:
             rows = self.values[start:stop]
             return rows - self.center if self._far else rows.astype(np.float64, copy=False)
@@ -61,13 +62,15 @@ class DenseMatrix(BlockedMatrix):
         if len(coef) > 1:
             scores += coef @ block.T
         else:
-            (_dot_lines if self._row_major else _sum_lines)(*block, coef, scores)
+            lines, first, start = block
+            (_dot_lines if self._row_major else _sum_lines)(lines, first, start, coef, scores)
 
     def _add_sums(self, block: Any, values: Floats, sums: Floats) -> None:
         if len(values) > 1:
             sums += np.dot(block.T, values.T).T if self._row_major else values @ block
         else:
-            (_sum_lines if self._row_major else _dot_lines)(*block, values, sums)
+            lines, first, start = block
+            (_sum_lines if self._row_major else _dot_lines)(lines, first, start, values, sums)
 
     def bordered_gram(self, weight: Floats, *, rough: bool = False) -> Floats:
         weight = np.ascontiguousarray(weight, np.float64)

@@ -1,6 +1,6 @@
 """A CSR array as a `Matrix`. Centring it fills in no zeros."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -9,6 +9,9 @@ from separatrix.linalg import pool
 from separatrix.linalg.arrays import Floats, Ints
 from separatrix.linalg.blocked import BlockedMatrix
 from separatrix.linalg.jit import compiled
+
+#: Where each row starts, then the column and the value of each entry.
+Arrays: TypeAlias = tuple[Ints, Ints, Floats]
 
 _BLOCK_ENTRIES = 1 << 18
 _GRAM_NANOSECONDS_PER_CALL = 2e7
@@ -58,11 +61,11 @@ class SparseMatrix(BlockedMatrix):
         entries = max(_BLOCK_ENTRIES, 16 * self.shape[1] * (k > 1))
         return max(16, int(entries / (4 * k + self.stored / max(1, self.shape[0]))))
 
-    def _block(self, start: int, stop: int, k: int) -> Any:
+    def _block(self, start: int, stop: int, k: int) -> Arrays:
         starts, columns, data = self._arrays
         return starts[start : stop + 1], columns, data
 
-    def _add_scores(self, block: Any, coef: Floats, scores: Floats) -> None:
+    def _add_scores(self, block: Arrays, coef: Floats, scores: Floats) -> None:
         if len(coef) == 1:
             _dot_rows(*block, coef[0], scores[0])
         else:
@@ -70,7 +73,7 @@ class SparseMatrix(BlockedMatrix):
             _exchange(*block, coef.T.copy(), by_row, True)
             scores += by_row.T
 
-    def _add_sums(self, block: Any, values: Floats, sums: Floats) -> None:
+    def _add_sums(self, block: Arrays, values: Floats, sums: Floats) -> None:
         if len(values) == 1:
             _sum_rows(*block, values[0], sums[0])
         else:

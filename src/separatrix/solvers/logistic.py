@@ -85,6 +85,33 @@ def fit_logistic(
     return LogisticFit(replace(solution, coef=coef, metric=None), aliased, separation)
 
 
+def separating_columns(
+    matrix: Matrix, loss: Likelihood, direction: Floats, intercept: bool
+) -> list[int]:
+    """A few columns that still separate the classes completely, as `direction` does."""
+    moments, loss = matrix.moments(loss.weight), replace(loss, offset=None)
+
+    def suffice(columns: list[int]) -> bool:
+        index = np.sort(columns)
+        some = Moments(moments.mean[index], moments.spread[index])
+        none, stopping = Penalty(0, 0, np.ones(len(index))), Stopping(1e-8, 200)
+        fit = fit_logistic(
+            matrix.take_columns(index), loss, some, none, stopping, intercept=intercept
+        )
+        return fit.separation is not None and fit.separation.complete
+
+    size = moments.spread if intercept else np.hypot(moments.mean, moments.spread)
+    influence = np.ptp(np.vstack([direction[:, 1:], 0 * size]), axis=0) * size
+    ranked = np.argsort(-influence, kind="stable")[: np.count_nonzero(influence)].tolist()
+    counts = (count for count in (1, 2, 3, 5, 8) if count < len(ranked))
+    kept = next((ranked[:count] for count in counts if suffice(ranked[:count])), ranked)
+    for column in kept[::-1] if len(kept) <= 8 else ():
+        others = [other for other in kept if other != column]
+        if others and suffice(others):
+            kept = others
+    return kept
+
+
 @dataclass(frozen=True)
 class _Units:
     center: Floats

@@ -55,7 +55,7 @@ def _working_set(problem: Problem, at: Expansion) -> tuple[Bools, float]:
     # Those near the brink are worth including, as the step is likely to push them over it.
     excess = np.where(problem.free & ~chosen, np.abs(at.gradient) - 0.95 * problem.lasso, 0)
     waiting = np.flatnonzero(excess > 0)
-    room = max(_SMALLEST_SET, np.count_nonzero(chosen), problem.rows.count // 25)
+    room = max(_SMALLEST_SET, int(chosen.sum()), problem.rows.count // 25)
     left_out = 0.0
     if len(waiting) > room:
         ranked = waiting[np.argpartition(-excess.flat[waiting], room)]

@@ -49,7 +49,8 @@ def maximise_likelihood(
     """Fit a problem with no penalty and no aliased column. Under separation, fit the limit."""
     rows: Rows[Likelihood] = problem.rows
     contests = rows.loss.contests()
-    aside, rest, null = np.zeros_like(contests), problem, np.zeros((0, *start.coef.shape))
+    aside, rest = np.zeros_like(contests), problem
+    null: Floats = np.zeros((0, *start.coef.shape))
     coef, drift, steps = start.coef, None, 0
     while rest.free.any():
         rough = replace(
