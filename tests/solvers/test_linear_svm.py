@@ -104,7 +104,8 @@ def test_a_thin_gap_is_told_from_none(bits):
     sign, along = np.array([1.0, 1, -1, -1]), np.array([0.0, 3, 1, 2])
     found = solve(np.c_[along, along + (sign > 0) * 2.0**-bits], sign, np.inf)
     assert found.status is Status.CONVERGED
-    np.testing.assert_allclose(found.coef / 2.0 ** (bits + 1), [-1, 1], rtol=1e-9)
+    # A change in the last bit of a value moves the answer by this much.
+    np.testing.assert_allclose(found.coef / 2.0 ** (bits + 1), [-1, 1], rtol=2.0 ** (bits - 51))
     assert solve(np.c_[along, along], sign, np.inf).status is Status.UNBOUNDED
 
 

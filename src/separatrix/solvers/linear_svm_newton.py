@@ -43,6 +43,8 @@ def newton_stages(problem: Problem, point: Point, tol: float) -> Iterator[Point]
         base = point.alpha * (width / (width + softness))
         goal = problem.target(point, tol)
         before, (point, steps) = point, _solve_stage(problem, point, base, rate, radius, goal)
+        if not math.isfinite(point.intercept + point.coef.sum()):
+            return
         yield point
 
         moved = point.shortfall - before.shortfall
@@ -108,12 +110,12 @@ def _solve_stage(
         level = base + rate * shortfall
         alpha = np.empty_like(level)
         _mark_near(level, rate, cap, radius, near, alpha)
-        rows = np.flatnonzero(near) if np.count_nonzero(near) < 0.6 * len(near) else None
+        rows = np.flatnonzero(near) if 0 < np.count_nonzero(near) < 0.6 * len(near) else None
         stage = _Stage(problem, rows, coef, intercept, level, alpha, rate, shortfall)
         steps += stage.minimise(goal)
         alpha[slice(None) if rows is None else rows] = stage.alpha
         point = problem.judge(stage.coef, stage.intercept, alpha, pull=stage.pull)
-        if rows is None or point.gap <= goal:
+        if rows is None or point.gap <= goal or radius == math.inf:
             return point, steps
 
         strayed = np.abs(np.clip(base + rate * point.shortfall, 0, cap) - alpha)
@@ -177,7 +179,7 @@ class _Stage:
             if np.all(np.abs(residual) <= (8 * EPSILON * self.total) * self.problem.magnitude):
                 break
         if not self.is_balanced:
-            shift = self.excess / max(self.hessian.weight, float(self.rate.max(initial=1e-300)))
+            shift = self.excess / max(self.hessian.weight, float(self.rate.max()))
             self._move(np.zeros_like(self.coef), shift, shift * self.sign)
         return steps
 
@@ -220,7 +222,7 @@ class _Hessian:
         self.weight = float(rate.sum())
         if not len(rows):  # Nothing curves the intercept, so the line search has to size its step.
             self.band = band
-            return residual, excess / float(self.rate.max(initial=1e-300))
+            return residual, excess / float(self.rate.max())
         # Centring the band on its own mean uncouples the intercept.
         if self.is_factored:
             self._follow(band, len(rows))
