@@ -27,7 +27,7 @@ def shown_by(fit, stream, monkeypatch):
 @pytest.mark.parametrize(
     ("model", "data", "detail"),
     [
-        (sx.SVC(), noisy_rings(2000), "aiming for 1e-04"),
+        (sx.SVC(), noisy_rings(2000), "aiming for 1e-03"),
         (sx.SVC(), blobs(300, 3), "of 3 pairs, gap"),
         (sx.LogisticRegression(), blobs(2000, 2), "gap"),
     ],

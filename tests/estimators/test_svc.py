@@ -229,10 +229,10 @@ def test_a_warm_start_reaches_the_same_optimum_in_fewer_rounds():
     model = sx.SVC(C=1.0, warm_start=True).fit(X, y)
     cold = sx.SVC(C=1.3).fit(X, y)
     model.set_params(C=1.3).fit(X, y)
-    assert duality_gap(model, X, y) < 1.5e-4
+    assert duality_gap(model, X, y) < 1e-3
     assert model.n_iter_[0] < cold.n_iter_[0]
     for cost, rows in (0.01, X), (50.0, X[::-1]):
-        assert duality_gap(model.set_params(C=cost).fit(rows, y), rows, y) < 1.5e-4
+        assert duality_gap(model.set_params(C=cost).fit(rows, y), rows, y) < 1e-3
 
 
 def test_fits_repeat_exactly_on_any_threads_and_leave_their_input_alone():

@@ -89,7 +89,7 @@ def test_the_cache_never_changes_a_result(n_slots):
             active.keep_only(kept)
             rows = rows[kept]
         K, chosen = X[rows] @ X[rows].T, rng.permutation(len(rows))[:9]
-        coef, wanted = rng.normal(size=9), rng.random(len(rows)) < 0.3
+        coef, wanted = rng.normal(size=9), rng.random(len(rows)) < n_slots / 20
         np.testing.assert_allclose(active.times(chosen, coef, wanted), K[:, chosen] @ coef)
         np.testing.assert_allclose(active.block(chosen, 8)[:, :9], K[np.ix_(chosen, chosen)])
     if n_slots == 100:

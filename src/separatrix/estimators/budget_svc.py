@@ -50,7 +50,7 @@ class BudgetSVC(PairwiseSVM):
         class_weight: Any = None,
         *,
         scale: Any = False,
-        tol: float = 1e-4,
+        tol: float = 1e-3,
         max_iter: int = -1,
         cache_size: float = 200,
         decision_function_shape: str = "ovr",
@@ -133,7 +133,7 @@ def _search(
     space: Space, pair: Pair, budget: float, effort: Effort, start: PairFit | None
 ) -> list[PairFit]:
     """Return the fits that came nearest to the budget from each side."""
-    closeness = _ROUNDING if len(pair.rows) <= SMALL else effort.tol / 2
+    closeness = _ROUNDING if len(pair.rows) <= SMALL else effort.tol / 20
     inner = replace(effort, tol=max(min(closeness, effort.tol) / 1000, _ROUNDING))
     nearest: dict[bool, PairFit] = {}
     latest = start

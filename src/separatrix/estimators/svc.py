@@ -31,7 +31,7 @@ class SVC(PairwiseSVM):
         Multiplies the weights of each class's rows.
     scale : bool or array of bool, default=False
         Centre these columns and divide by their standard deviations first.
-    tol : float, default=1e-4
+    tol : float, default=1e-3
         The largest `gap_` to accept. Small problems are finished to full precision anyway.
     max_iter : int, default=-1
         The most rounds of the solver, with -1 for as many as make progress.
@@ -81,7 +81,7 @@ class SVC(PairwiseSVM):
         class_weight: Any = None,
         *,
         scale: Any = False,
-        tol: float = 1e-4,
+        tol: float = 1e-3,
         max_iter: int = -1,
         cache_size: float = 200,
         decision_function_shape: str = "ovr",

@@ -102,7 +102,7 @@ class LinearSpace(Space):
             X,
             pair.sign,
             cost * pair.weight,
-            tol=effort.tol,
+            tol=effort.tol / 10,  # Here the gap is the primal error itself, and not far above it.
             max_steps=effort.max_steps,
             start=start.linear if start else None,
             monitor=effort.monitor,

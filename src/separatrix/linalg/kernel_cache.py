@@ -66,8 +66,7 @@ class ActiveKernel:
         spare = np.concatenate(
             [np.flatnonzero(is_empty), np.flatnonzero(~is_empty & ~is_held[self._owner])]
         )
-        missing = chosen[self._slot[chosen] < 0]
-        missing = missing[np.argsort(~needed_again[missing], kind="stable")][: len(spare)]
+        missing = chosen[(self._slot[chosen] < 0) & needed_again[chosen]][: len(spare)]
         if len(missing):
             slots = spare[: len(missing)]
             evicted = self._owner[slots]

@@ -125,10 +125,18 @@ def _gather(values: Floats, rows: Ints, columns: Ints, block: Floats, slots: Int
 
 @compiled
 def _add_columns(values: Floats, rows: Ints, columns: Ints, coef: Floats, sums: Floats) -> None:
+    is_run = len(rows) > 0
+    for i in range(len(rows)):
+        is_run &= rows[i] == rows[0] + i
     for j in range(len(columns)):
         source, factor = values[columns[j]], coef[j]
-        for i in range(len(rows)):
-            sums[i] += factor * source[np.uint64(rows[i])]
+        if is_run:  # This loop vectorises.
+            run = source[rows[0] :]
+            for i in range(len(rows)):
+                sums[i] += factor * run[i]
+        else:
+            for i in range(len(rows)):
+                sums[i] += factor * source[np.uint64(rows[i])]
 
 
 class CallableKernel(KernelMatrix):

@@ -31,6 +31,8 @@ class Assessment(NamedTuple):
     violation: float
     #: The primal objective less the dual one.
     excess: float
+    #: A generous guess at what the dual objective can still gain, usually far below `excess`.
+    prospect: float
     n_free: int
 
 
@@ -55,7 +57,7 @@ class Dual:
         #: The largest of those among the latest support vectors.
         self.reach = 0.0
         self.steps = self.stiff_rounds = 0
-        #: The last round's share of the objective, a fair guess at what is still to come.
+        #: The last round's share of the objective.
         self.gain = 0.0
         #: The violation that is put down to rounding, in units of the noise.
         self.noise_multiple = 8.0
@@ -132,7 +134,9 @@ class Dual:
     def assess(self) -> Assessment:
         #: How far each row is from wanting to move, for those that would rise and would fall.
         self.comfort: Floats = np.empty((2, len(self.active)))
-        return Assessment(*_assess(self.residual, self.coef, self.lower, self.upper, self.comfort))
+        state = self.residual, self.coef, self.lower, self.upper
+        stride = 50 / max(self.reach * self.reach, 1e-300)
+        return Assessment(*_assess(*state, stride, self.comfort))
 
     def gap(self, found: Assessment, noise: float = 0.0) -> float:
         """A bound on the relative distance to the optimum, if residuals err by about `noise`."""
@@ -245,8 +249,9 @@ class Dual:
 
 @compiled
 def _assess(
-    residual: Floats, coef: Floats, lower: Floats, upper: Floats, comfort: Floats
-) -> tuple[float, float, float, int]:
+    residual: Floats, coef: Floats, lower: Floats, upper: Floats, stride: float, comfort: Floats
+) -> tuple[float, float, float, float, int]:
+    """`stride` is how far a coefficient is thought to move, at most, for each unit of pull."""
     highest, lowest, summed, n_free = -np.inf, np.inf, 0.0, 0
     for i in range(len(coef)):
         value, can_rise, can_fall = residual[i], coef[i] < upper[i], coef[i] > lower[i]
@@ -257,11 +262,13 @@ def _assess(
     # With no free coefficient, every intercept between the two ends is optimal.
     intercept = summed / n_free if n_free else (highest + lowest) / 2
 
-    excess, rising, falling = 0.0, comfort[0], comfort[1]
+    excess, prospect, rising, falling = 0.0, 0.0, comfort[0], comfort[1]
     for i in range(len(coef)):
         pull, headroom, legroom = residual[i] - intercept, upper[i] - coef[i], lower[i] - coef[i]
-        excess += (headroom if pull > 0 else legroom if pull < 0 else 0.0) * pull
+        room = headroom if pull > 0 else -legroom if pull < 0 else 0.0
+        excess += room * abs(pull)
+        prospect += min(room, stride * abs(pull)) * abs(pull)
         would_rise = (legroom == 0) | ((headroom > 0) & (pull > 0))
         rising[i] = -pull if would_rise else np.inf
         falling[i] = np.inf if would_rise else pull
-    return intercept, highest - lowest, excess, n_free
+    return intercept, highest - lowest, excess, prospect, n_free

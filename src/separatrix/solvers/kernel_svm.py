@@ -66,13 +66,16 @@ def solve_kernel_svm(
             gap = dual.gap(found)
             monitor(gap)
             is_drowned = not (dual.noise <= NOISE_LIMIT and math.isfinite(dual.objective))
+            # The gap alone would pass a fit with a few scores far out, or much still to gain.
+            is_close = gap <= aim and found.violation <= 5 * aim
+            is_close = is_close and found.prospect <= dual.objective * aim / 100
             is_stuck = dual.idle_rounds > _PATIENCE or found.violation <= dual.floor
             if dual.is_rough and (is_drowned or dual.stiff_rounds > _ROUGH_PATIENCE):
                 dual.become_exact()
             elif is_drowned or dual.is_unbounded:
                 status = Status.UNBOUNDED if is_hard else Status.STALLED
                 return _solution(dual, found, math.inf, status)
-            elif (gap > aim or dual.gain > aim / 50) and not is_stuck and dual.steps < limit:
+            elif not (is_close or is_stuck) and dual.steps < limit:
                 dual.shelve_settled_rows(found)
                 dual.improve(found, is_last=aim == 0)
             elif not dual.refresh():
