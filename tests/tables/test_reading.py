@@ -223,3 +223,20 @@ def test_libsvm_text():
     for bad, message in (("2:x", "'2:x' in row 2"), ("3:1 2:1", "row 2 .* do not rise")):
         with pytest.raises(DataError, match=message):
             read(f"1 1:1\n0 {bad}\n", None)
+
+
+def test_codes_keep_the_digits_that_a_float_would_lose():
+    for codes in (["01234", "1234"] * 2, [2**60, 2**60 + 1] * 2):
+        assert column(codes, "y ~ C(x)").learn().codings[0].levels == tuple(map(str, codes[:2]))
+
+
+def test_unusual_layouts():
+    assert read("Report, March\n\na,b,y\np,u,s\nq,v,t\n").learn().names == ["aq", "bv"]
+    assert matrix(read("*,^a$,y\n1,5,0\n3,2,1\n")).tolist() == [[1, 5], [3, 2]]
+    with open_table(io.StringIO("x\n1,5\n2\n0,25\n"), Reading()) as table:
+        assert table.read(["x"]).frame["x"].to_list() == ["1,5", "2", "0,25"]
+
+
+def test_declared_categories_of_numbers_are_labelled_with_numbers():
+    frame = pd.DataFrame({"x": [1.0, 2.5], "y": pd.Categorical([0, 1])})
+    assert read(frame).response.labels.to_list() == [0, 1]

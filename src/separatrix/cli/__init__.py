@@ -71,4 +71,4 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 
 
 def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
-    say(f"Warning: {message}")
+    say(in_shell_terms(f"Warning: {message}"))

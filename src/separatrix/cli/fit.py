@@ -1,5 +1,6 @@
 """separatrix fit"""
 
+import sys
 import warnings
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
@@ -105,7 +106,7 @@ def run(
     if output is not None:
         check_destination(output, [file_behind(data)])
     with warnings.catch_warnings():
-        if not as_json:  # The printed account has the fit's warnings.
+        if sys.stdout.isatty() and not as_json:  # The account on the screen has the warnings.
             warnings.simplefilter("ignore")
         fitted = getattr(fitting, model)(formula, data, scale=scale, **settings)
     if output is not None:

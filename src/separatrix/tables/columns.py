@@ -18,6 +18,8 @@ from separatrix.tables.values import Categories, Truths, Values, as_categories, 
 
 Kind = Literal["number", "date", "logical", "text", "pairs"]
 _TRUTHS = {"true": 1.0, "false": 0.0}
+# Digits that a float would not give back: leading zeros, or too many.
+_CODE = r"^\s*(0\d+|-?\d{16,})\s*$"
 _WITH_UNIT = r"^[-+]?\d[\d.,]* ?([^\d\s.,]{1,8})$"
 
 
@@ -50,6 +52,10 @@ class ColumnReader:
             return Column(name, "pairs"), self._pairs(raw)
         if dtype == pl.Boolean:
             return Column(name, "logical"), Truths(_as_floats(raw))
+        if as_labels and (dtype == pl.String or dtype.is_integer()):
+            text = self._as_text(raw)
+            if text.unique().str.contains(_CODE).any():
+                return Column(name, "text"), spellings.tidy_categories(text)
         if dtype.is_numeric() or dtype.is_temporal():
             column = Column(name, "date" if dtype in (pl.Date, pl.Datetime) else "number")
             values = _as_floats(self._without_na_values(raw))

@@ -282,6 +282,7 @@ def _check_variables(
                     f"{variable.label} has no finite value in {place(int(np.argmax(is_bad)))}, as "
                     "with the log of 0 or a division by 0. Remove that row, or change the formula."
                 )
+        values = as_categories(values) if variable.is_categorical else values
         if screening.has_one_category(values) and variable in formula.variables:
             raise DataError(
                 f"{variable.label} is the same in every row used. Remove it from the formula."

@@ -25,6 +25,7 @@ BLOCK_CHARACTERS = 1 << 23
 MAX_LINE_CHARACTERS = 1 << 26
 # Commas come last, so that on a tie they are taken for decimal marks.
 _SEPARATORS = "\t;|,"
+_ONE_NUMBER = re.compile(r"(-?\d+(,\d+)?)?\s*")
 _SURPLUS = "\0surplus"
 
 
@@ -81,6 +82,9 @@ def _find_separator(lines: Sequence[str]) -> str:
         width, count = max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
         return (count, widths.total() - widths[1]) if width > 1 else (0, 0)
 
+    has_commas = ["," in line for line in lines]
+    if any(has_commas) and not has_commas[0] and all(map(_ONE_NUMBER.fullmatch, lines[1:])):
+        return ";"  # One column, with decimal commas.
     scores = {separator: agreement(separator) for separator in _SEPARATORS}
     best = max(scores, key=scores.__getitem__)
     return best if scores[best][0] else ","

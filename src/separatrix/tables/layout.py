@@ -32,8 +32,10 @@ def find_header(rows: Grid) -> int | None:
     sample = [rows[i] for i in below[-20:]]
     votes = Counter(j for row in sample for j, cell in enumerate(row) if _NUMBER.fullmatch(cell))
     numeric = [j for j, count in votes.items() if 2 * count > len(sample)]
-    for i in below[:10] if numeric else ():
+    for i in below[:10]:
         row = rows[i]
+        if not numeric and i == below[0] and not filled[i - 1] and filled[i] > filled[header]:
+            return i
         is_words = all(j < len(row) and _is_word(row[j]) for j in numeric if j or row[0])
         starts_afresh = not filled[i - 1] and filled[i] == filled[header] and row != rows[header]
         if (
@@ -63,6 +65,8 @@ def name_columns(cells: Sequence[str]) -> tuple[list[str], frozenset[str]]:
         unicodedata.normalize("NFC", " ".join(cell.split())) or f"{UNNAMED}{position + 1}"
         for position, cell in enumerate(cells)
     ]
+    # polars takes these for patterns that select other columns.
+    names = [f"({name})" if re.fullmatch(r"\*|\^.*\$", name) else name for name in names]
     repeated = frozenset(name for name, count in Counter(names).items() if count > 1)
     seen: set[str] = set()
     for position, name in enumerate(names):

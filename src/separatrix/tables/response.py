@@ -1,5 +1,6 @@
 """The left side of a formula: its classes, and which of them is the event."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Self
@@ -62,6 +63,8 @@ class Response:
                 f"as in I({label} > 10); give counts as cbind(successes, failures); or write "
                 f"C({label}) if these are classes."
             )
+        if kind == "text" and all(re.fullmatch(r"0|-?[1-9][0-9]{0,14}", s) for s in levels):
+            kind = "number"  # Declared categories of whole numbers.
         if event is None and len(levels) > 2:
             return cls(label, kind, tuple(levels), columns)
 
