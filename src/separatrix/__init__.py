@@ -12,6 +12,7 @@ from separatrix.errors import (
 )
 
 if TYPE_CHECKING:
+    from separatrix import plots
     from separatrix.estimators.budget_svc import BudgetSVC
     from separatrix.estimators.hyperplane import Hyperplane
     from separatrix.estimators.linear_svc import LinearSVC
@@ -63,6 +64,7 @@ __all__ = [
     "logit",
     "lr_test",
     "odds",
+    "plots",
     "sigmoid",
     "summary",
     "svm",
@@ -70,6 +72,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plots":
+        return import_module("separatrix.plots")
     if name not in _HOMES:
         raise AttributeError(f"module 'separatrix' has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(f"separatrix.{_HOMES[name]}"), name)

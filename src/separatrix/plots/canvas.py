@@ -1,0 +1,202 @@
+"""The look that all figures share. It is set on each artist, never in matplotlib's settings."""
+
+import math
+import textwrap
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import colors, dates, ticker
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.transforms import ScaledTranslation
+
+from separatrix.inference.table import printable
+
+INK, GREY, FAINT = "#1f2933", "#5f6b76", "#e3e7eb"
+#: After Okabe and Ito's palette for colour-blind readers, with a darker last colour.
+PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#5b4a42")
+BLUE, ORANGE = PALETTE[:2]
+#: Eight shapes against seven colours give 56 classes a look of their own.
+MARKERS = ("o", "^", "s", "D", "v", "p", "<", ">")
+DASHED, DOTTED = (0, (4, 3)), (0, (1, 2))
+#: Users' text is never read as mathematics or TeX.
+LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+SIZE = (6.4, 4.8)
+_SMALL = 9
+_LETTERS_PER_INCH = 14.5
+_MOST_IN_LEGEND = 40
+
+Entry = tuple[Any, str]
+
+
+def blank(size: tuple[float, float] = SIZE) -> Figure:
+    """A figure that pyplot does not know of, for writing to a file."""
+    return Figure(size, layout="constrained", facecolor="white")
+
+
+def axes(ax: Any, size: tuple[float, float] = SIZE, projection: str | None = None) -> Any:
+    """The axes to draw on. `ax` may be axes, an empty figure to fill, or None for a new one."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.figure(figsize=size, layout="constrained", facecolor="white")
+    elif isinstance(ax, Figure):
+        # The figure keeps its width, and takes the height that its content needs.
+        ax.set_figheight(size[1] * min(max(ax.get_figwidth() / size[0], 0.95), 1.5))
+    if isinstance(ax, Figure):
+        ax = ax.add_subplot(projection=projection, facecolor="white")
+    ax.tick_params(colors=GREY, labelcolor=INK, labelsize=_SMALL, length=3, width=0.6)
+    ax.tick_params(which="minor", colors=GREY, labelsize=_SMALL, length=0)
+    for side, spine in ax.spines.items():
+        spine.set(color=GREY, linewidth=0.6, visible=side in ("left", "bottom"))
+    ax.set_axisbelow(True)
+    return ax
+
+
+def grid(ax: Any, axis: str = "both") -> None:
+    ax.grid(axis=axis, color=FAINT, linewidth=0.6)
+
+
+def short(text: object, most: int = 40) -> str:
+    """Long names often differ only at one end, so both ends are kept."""
+    shown = printable(str(text))
+    return shown if len(shown) <= most else f"{shown[: most // 2]}…{shown[1 - (most + 1) // 2 :]}"
+
+
+def brief(value: float) -> str:
+    """A number to about three significant digits."""
+    if 1000 <= abs(value) < 1e7:
+        return f"{value:,.0f}"
+    return f"{value + 0:.3g}".replace("inf", "∞").replace("e+0", "e").replace("e-0", "e-")
+
+
+def _letters(ax: Any) -> int:
+    """About how many small letters fit across the axes."""
+    box = ax.get_position(original=True)
+    return max(int(box.width * ax.figure.bbox.width / ax.figure.dpi * _LETTERS_PER_INCH), 20)
+
+
+def label(ax: Any, x: str | None = None, y: str | None = None, z: str | None = None) -> None:
+    for name, text, most in (("x", x, _letters(ax) - 6), ("y", y, 44), ("z", z, 30)):
+        if text is not None:
+            getattr(ax, f"set_{name}label")(short(text, most), color=INK, fontsize=10, **LITERAL)
+
+
+def heading(ax: Any, title: str, notes: Sequence[str] = (), *, from_edge: bool = False) -> None:
+    """A title, and under it what a reader must know to read the figure truly.
+
+    With `from_edge` they start over the row labels, which leave the axes narrow.
+    """
+    width = _letters(ax)
+    lines = textwrap.wrap(printable(" ".join(filter(None, notes))), width)
+    from_edge = from_edge and bool(ax.get_yticklabels())
+    anchor = (ax.yaxis.get_tightbbox, "axes fraction") if from_edge else "axes fraction"
+    note = ax.annotate(
+        "\n".join(lines),
+        (0, 1),
+        (0, 6),
+        xycoords=anchor,
+        textcoords="offset points",
+        va="bottom",
+        color=GREY,
+        fontsize=8.5,
+        linespacing=1.3,
+        annotation_clip=False,
+        **LITERAL,
+    )
+    text = textwrap.fill(short(title, 2 * width), int(0.8 * width))
+    style = {"color": INK, "fontsize": 11, "fontweight": "bold", **LITERAL}
+    if from_edge:
+        ax.annotate(text, (0, 1), (0, 4), note, "offset points", va="bottom", **style)
+    else:
+        ax.set_title(text, loc="left", y=1, pad=8 + 12.5 * len(lines), **style)
+
+
+def name_ticks(axis: Any, names: Sequence[object], most: int = 30, **style: Any) -> None:
+    """Label the positions 0, 1, 2 and so on."""
+    axis.set_ticks(range(len(names)), [short(name, most) for name in names], **LITERAL | style)
+
+
+def date_ticks(axis: Any) -> None:
+    locator = dates.AutoDateLocator(maxticks=7, minticks=3)
+    axis.set_major_locator(locator)
+    axis.set_major_formatter(dates.ConciseDateFormatter(locator))
+
+
+def log_ticks(axis: Any) -> None:
+    """Plain numbers on a logarithmic axis, however many decades it spans."""
+    low, high = sorted(axis.get_view_interval())
+    decades = math.log10(high / low)
+    if decades < 0.7:
+        axis.set_major_locator(ticker.MaxNLocator(5))
+    else:
+        steps = (1, 2, 5) if decades < 2 else (1,)
+        axis.set_major_locator(ticker.LogLocator(subs=steps, numticks=6))
+    axis.set_major_formatter(lambda value, _: f"{value:.4g}" if decades < 0.7 else brief(value))
+    axis.set_minor_locator(ticker.NullLocator())
+
+
+def percent_ticks(axis: Any) -> None:
+    axis.set_major_formatter(lambda value, _: f"{100 * value:.4g}%")
+
+
+def line(color: str = INK, **style: Any) -> Line2D:
+    return Line2D([], [], color=color, **{"linewidth": 1.5} | style)
+
+
+def dot(color: str, marker: str = "o", **style: Any) -> Line2D:
+    return Line2D([], [], color=color, marker=marker, linestyle="", **{"markersize": 6} | style)
+
+
+def legend(ax: Any, entries: Sequence[Entry], drop: float = 0.48) -> None:
+    """Below the axes, `drop` inches down, if the figure's layout makes room; otherwise inside."""
+    if not entries:
+        return
+    if len(entries) > _MOST_IN_LEGEND:
+        rest = len(entries) - _MOST_IN_LEGEND + 1
+        entries = [*entries[: _MOST_IN_LEGEND - 6], (dot("none"), f"{rest} more"), *entries[-5:]]
+    texts = [short(text, min(44, _letters(ax) - 6)) for _, text in entries]
+    columns = 1
+    place: dict[str, Any] = {"loc": "best", "edgecolor": FAINT, "facecolor": "white"}
+    if ax.figure.get_layout_engine() is not None:
+        for count in range(2, len(texts) + 1):
+            widths = [max(map(len, part)) + 6 for part in np.array_split(texts, count)]
+            columns = count if sum(widths) <= _letters(ax) + 4 else columns
+        below = ax.transAxes + ScaledTranslation(0, -drop, ax.figure.dpi_scale_trans)
+        place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below}
+        place |= {"frameon": False, "borderaxespad": 0}
+    made = ax.legend(
+        [handle for handle, _ in entries],
+        # matplotlib would drop a label that starts with an underscore.
+        ["name"] * len(texts),
+        ncols=columns,
+        fontsize=8.5,
+        labelcolor=INK,
+        handlelength=1.6,
+        handletextpad=0.5,
+        columnspacing=1.3,
+        **place,
+    )
+    for shown, text in zip(made.get_texts(), texts, strict=True):
+        shown.set(text=text, **LITERAL)
+
+
+def class_colors(classes: Sequence[str], chosen: Any = None) -> list[str]:
+    if chosen is None:
+        return [PALETTE[k % len(PALETTE)] for k in range(len(classes))]
+    if isinstance(chosen, Mapping):
+        by_name = {str(name): color for name, color in chosen.items()}
+        chosen = [by_name[name] for name in classes if name in by_name]
+    if isinstance(chosen, str) or len(chosen) != len(classes):
+        raise ValueError(f"colors must give one colour for each of the classes {list(classes)}.")
+    return [colors.to_hex(color) for color in chosen]
+
+
+def marker(code: int) -> str:
+    return MARKERS[code % len(MARKERS)]
+
+
+def tint(color: str, strength: float) -> tuple[float, ...]:
+    """The colour mixed with white. Unlike transparency, this leaves no seams between bands."""
+    return tuple(1 - strength * (1 - part) for part in colors.to_rgb(color))
