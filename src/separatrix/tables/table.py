@@ -11,7 +11,7 @@ import polars as pl
 
 from separatrix.errors import DataError
 from separatrix.tables.account import Remark, listing, quoted
-from separatrix.tables.cells import Notation
+from separatrix.tables.cells import Notation, plain_numbers
 from separatrix.tables.grammar import written_name
 
 _TOTAL = r"(?i)^\s*((grand |sub-?)?totals?|sum|summe|gesamt)\s*:?\s*$"
@@ -109,6 +109,8 @@ class Table:
                 frames[-1] = self._compact(frames[-1])
             frames.append(batch.frame[list(columns)])
             numbers.append(batch.places.numbers)
+        if len(frames) > 1:
+            frames[-1] = self._compact(frames[-1])
         _reject_totals_row(batch)
         numbered = [part for part in numbers if part is not None]
         places = Places(0, batch.places.unit, pl.concat(numbered) if numbered else None)
@@ -124,10 +126,8 @@ class Table:
             if column.dtype == pl.String
             and column.filter(column.str.contains(r"^-?\d+\.\d+$")).n_unique() > 100
         ]
-        numbers = (frame[name].cast(pl.Float64, strict=False) for name in measured)
-        return frame.with_columns(
-            column for column in numbers if column.count() == frame[column.name].count()
-        )
+        numbers = (plain_numbers(frame[name], self.notation) for name in measured)
+        return frame.with_columns(column for column in numbers if column is not None)
 
 
 def _loosely(name: str) -> str:
