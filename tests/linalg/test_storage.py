@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from separatrix.linalg import pool
-from separatrix.linalg.storage import as_matrix
+from separatrix.linalg.storage import as_matrix, compacted
 
 STORAGE = {
     "rows": np.ascontiguousarray,
@@ -71,3 +71,12 @@ def test_sums_do_not_depend_on_the_number_of_threads(store):
     with pool.threads():
         assert_array_equal(matrix.transposed_times(values), serial[0])
         assert_array_equal(matrix.gram(values), serial[1])
+
+
+def test_only_arrays_of_mostly_zeros_are_compacted():
+    rng = np.random.default_rng(2)
+    full = rng.normal(size=(15_000, 40))
+    X = full * (rng.random(full.shape) < 0.05)
+    X[9, 39] = np.nan
+    assert_array_equal(compacted(X).toarray(), X)
+    assert compacted(full) is full

@@ -21,7 +21,7 @@ from separatrix.linalg import pool
 from separatrix.linalg.arrays import Bools, Features, Floats
 from separatrix.linalg.losses import Binomial, Likelihood, Multinomial
 from separatrix.linalg.matrix import Matrix
-from separatrix.linalg.storage import as_matrix
+from separatrix.linalg.storage import as_matrix, compacted
 from separatrix.solvers.logistic import LogisticFit, Penalty, fit_logistic, separating_columns
 from separatrix.solvers.smooth import Stopping
 
@@ -178,7 +178,7 @@ class LogisticRegression(LinearClassifier):
             warm = None
 
         with pool.threads(self.n_jobs), progress.gap_bar("Logistic fit", self.tol) as monitor:
-            matrix = as_matrix(X)
+            matrix = as_matrix(compacted(X))
             moments = matrix.moments(loss.weight)
             # The moments show any NaN, except in rows of no weight.
             if not (np.isfinite(moments.mean + moments.spread).all() and loss.weight.all()):

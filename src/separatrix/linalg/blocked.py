@@ -63,13 +63,17 @@ class BlockedMatrix(Matrix):
             total += other
         return total
 
-    def _pass(self, k: int, coef: Floats | None, respond: Callable[[slice, Any], Any]) -> Floats:
+    def _pass(
+        self, k: int, coef: Floats | None, respond: Callable[[slice, Any], Any], lazy: bool = False
+    ) -> Floats:
         """`sweep`, without its first product if coef is None, or its second if `respond` is."""
         n_rows, n_columns = self.shape
         size = self._block_rows(k)
         if coef is not None:
             slopes = np.divide(coef[:, 1:], self.scale, order="C")
             intercepts = (coef[:, 0] - np.dot(slopes, self._shift))[:, None]
+            # Callers of `times` rely on the product to show NaN, even under zero coefficients.
+            has_slopes = not lazy or slopes.any()
 
         def share(first: int, last: int) -> Floats:
             totals = np.zeros(k * (1 + n_columns))
@@ -80,7 +84,8 @@ class BlockedMatrix(Matrix):
                 block, scores = self._block(start, stop, k), None
                 if coef is not None:
                     scores = intercepts.repeat(stop - start, axis=1)
-                    self._add_scores(block, slopes, scores)
+                    if has_slopes:
+                        self._add_scores(block, slopes, scores)
                 values = respond(slice(start, stop), scores)
                 if values is not None:
                     ones += np.add.reduce(values, axis=1)
@@ -97,7 +102,7 @@ class BlockedMatrix(Matrix):
         return result
 
     def sweep(self, coef: Floats, respond: Response) -> Floats:
-        return self._pass(len(coef), coef, respond)
+        return self._pass(len(coef), coef, respond, lazy=True)
 
     def times(self, coef: Floats) -> Floats:
         k = 1 if coef.ndim == 1 else coef.shape[1]

@@ -1,13 +1,69 @@
 """The one place that asks how features are stored."""
 
+from typing import Any
+
+import numpy as np
 from scipy import sparse
 
-from separatrix.linalg.arrays import Features
+from separatrix.linalg import pool
+from separatrix.linalg.arrays import Features, Floats, Ints
 from separatrix.linalg.dense import DenseMatrix
+from separatrix.linalg.jit import compiled
 from separatrix.linalg.matrix import Matrix
 from separatrix.linalg.sparse import SparseMatrix
+
+# At this density a CSR copy is under a quarter of the array's size.
+_MOSTLY_ZEROS = 0.14
 
 
 def as_matrix(features: Features) -> Matrix:
     """Wrap validated features. Only an array that is contiguous in neither order is copied."""
     return SparseMatrix(features) if sparse.issparse(features) else DenseMatrix(features)
+
+
+def compacted(features: Features) -> Features:
+    """A large array of mostly zeros as CSR, which repays itself in a few passes; else unchanged."""
+    if not (
+        isinstance(features, np.ndarray)
+        and features.flags.c_contiguous
+        and features.dtype == np.float64
+        and 1 << 19 < features.size < 1 << 33
+        and features.shape[1] >= 32
+    ):
+        return features
+    glimpse = features[:: 1 + len(features) // 64]
+    if np.count_nonzero(glimpse) > _MOSTLY_ZEROS * glimpse.size:
+        return features
+    X = DenseMatrix(features).values
+    pieces = pool.spans(len(X), min(len(X) // 4, (1 << 22) // X.shape[1]))
+    counts = np.zeros(len(X) + 1, np.int64)
+    pool.run(lambda span: _count_entries(X, *span, counts), pieces)
+    if counts.sum() > _MOSTLY_ZEROS * X.size:
+        return features
+    starts = np.cumsum(counts, dtype=np.int32)
+    columns, data = np.empty(starts[-1], np.int32), np.empty(starts[-1])
+    pool.run(lambda span: _copy_entries(X, *span, starts, columns, data), pieces)
+    return sparse.csr_array((data, columns, starts), X.shape)
+
+
+@compiled
+def _count_entries(X: Any, first: int, last: int, counts: Ints) -> None:
+    for i in range(first, last):
+        count = 0
+        for j in range(X.shape[1]):
+            count += X[i, j] != 0
+        counts[i + 1] = count
+
+
+@compiled
+def _copy_entries(X: Any, first: int, last: int, starts: Ints, columns: Ints, data: Floats) -> None:
+    for i in range(first, last):
+        # Every column is written and only non-zero ones are kept, so no branch is mispredicted.
+        entry, stop = np.uint64(starts[i]), np.uint64(starts[i + 1])
+        for j in range(X.shape[1]):
+            if entry == stop:
+                break
+            columns[entry] = j
+            entry += np.uint64(X[i, j] != 0)
+        for entry in range(np.uint64(starts[i]), stop):
+            data[entry] = X[i, columns[entry]]

@@ -79,7 +79,7 @@ class HessianSource:
             k == 1 or not problem.free[0].any() or (k * width) ** 3 < 3000 * rows.pass_cost
         )
         self.coupled |= k * width <= 200
-        affordable = 0.8 * rows.count * rows.pass_cost / (k * rows.matrix.gram_cost)
+        affordable = rows.count * rows.pass_cost / (k * rows.matrix.gram_cost)
         self.sample = min(max(affordable, 8 * width + 800), 300 * width)
         self._rough = rows.pass_cost > 80_000
         if rows.hessian_cost(math.inf, coupled=self.coupled) < 1.3 * self._forming_cost():

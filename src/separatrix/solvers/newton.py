@@ -21,6 +21,8 @@ from separatrix.solvers.status import Status
 
 # A Hessian is recent until the objective has fallen by this share.
 _RECENT = 0.02
+# A cheap one is renewed sooner, since rare columns can move far and hardly change the objective.
+_FRESH = 2e-4
 
 
 @dataclass(frozen=True)
@@ -102,8 +104,8 @@ class _Guide:
 
     def advise(self, point: _Point) -> tuple[Floats, float]:
         cost = self._source.cost
-        # A sampled Hessian is kept while it is recent, so that the secants can correct it.
-        cheap = cost < 2 and (self._source.is_exact or not self._is_recent(point))
+        # A sampled Hessian is kept while it is fresh, so that the secants can correct it.
+        cheap = cost < 2 and (self._source.is_exact or not self._is_recent(point, _FRESH))
         if cheap or (self._guessing and (cost < 3 or (self._misled and cost < 25))):
             self._refresh(point)
             return self._direction(point)
@@ -125,13 +127,13 @@ class _Guide:
 
     def _refresh(self, point: _Point) -> None:
         # Near the optimum, secants still know what an inexact Hessian gets wrong.
-        if self._guessing or self._source.is_exact or not self._is_recent(point):
+        if self._guessing or self._source.is_exact or not self._is_recent(point, _FRESH):
             self._secants.clear()
         self.metric, self._guessing = self._source.metric(point.at), False
         self._objective_at_metric, self._decrements = point.objective, []
 
-    def _is_recent(self, point: _Point) -> bool:
-        return self._objective_at_metric <= (1 + _RECENT) * point.objective
+    def _is_recent(self, point: _Point, share: float = _RECENT) -> bool:
+        return self._objective_at_metric <= (1 + share) * point.objective
 
     def _direction(self, point: _Point) -> tuple[Floats, float]:
         direction = -self._secants.solve(point.gradient, self.metric)

@@ -16,7 +16,7 @@ from separatrix.solvers.status import Monitor, Status, unmonitored
 
 #: The gap at which a fit has every digit that float64 can give it, after one more Newton step.
 FULL_PRECISION = 1e-20
-_CAUTION = 0.25
+_CAUTION = 0.3
 
 
 @dataclass(frozen=True)
