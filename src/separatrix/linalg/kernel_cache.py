@@ -19,11 +19,17 @@ class ActiveKernel:
     """K[rows, rows]. Methods take positions within `rows`, which `keep_only` narrows."""
 
     def __init__(self, matrix: KernelMatrix, rows: Ints, cache_bytes: int) -> None:
-        self._matrix, self._rows = matrix, rows
+        self._matrix = matrix
         capacity = min(cache_bytes // matrix.dtype.itemsize, len(rows) ** 2)
         self._is_caching = matrix.cost >= DEAR and capacity >= len(rows)
         if self._is_caching:
             self._memory = np.empty(capacity, matrix.dtype)
+        self.restart(rows)
+
+    def restart(self, rows: Ints) -> None:
+        """Forget every column, and take up to as many rows as at first."""
+        self._rows = rows
+        if self._is_caching:
             self._arrange(np.empty(0, np.intp))
 
     def _arrange(self, owners: Ints) -> None:

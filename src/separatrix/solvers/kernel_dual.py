@@ -65,6 +65,7 @@ class Dual:
         self.matrix: KernelMatrix = (
             gram.exact() if is_exact or len(rows) <= _SMALLEST_SET else gram.rough()
         )
+        self.kernel = ActiveKernel(self.matrix, rows, gram.cache_bytes)
         if self.all_coef.any():
             some = rows[np.flatnonzero(self.all_coef)[:16]]
             norms = np.sqrt(np.abs(self.matrix.block(some, some).diagonal()))
@@ -111,11 +112,12 @@ class Dual:
         #: Groups of rows, each with the coefficients for which its residuals hold.
         self.shelves: list[tuple[Ints, Floats]] = []
         self.recent: Ints = self.active[:0]
-        self.kernel = ActiveKernel(self.matrix, self.rows, self.gram.cache_bytes)
+        self.kernel.restart(self.rows)
 
     def become_exact(self) -> None:
         del self.matrix, self.kernel  # Before their successors are allocated.
         self.matrix = self.gram.exact()
+        self.kernel = ActiveKernel(self.matrix, self.rows, self.gram.cache_bytes)
         self._recompute()
 
     def refresh(self) -> bool:
