@@ -165,3 +165,13 @@ def test_threads_do_not_change_the_answer():
     alone = solve(X, sign, 1)
     for found in pool.run(lambda _: solve(X, sign, 1), range(3)):
         np.testing.assert_array_equal(found.coef, alone.coef)
+
+
+@pytest.mark.parametrize("p", [1, 40])
+def test_a_huge_squared_cost_on_separable_data_gives_the_hard_margin(p):
+    X, sign = simulated(3000, p, noise=0)
+    X = np.round(X * 4) if p == 1 else X
+    sign = np.where(X[:, 0] > 2, 1.0, -1.0) if p == 1 else sign
+    found = solve(X, sign, 1e18, 1e-9, squared=True)
+    assert found.status is Status.CONVERGED
+    np.testing.assert_allclose(found.coef, solve(X, sign, np.inf).coef, rtol=1e-3, atol=1e-3)

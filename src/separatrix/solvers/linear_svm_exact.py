@@ -11,6 +11,8 @@ from separatrix.solvers.linear_svm_problem import InseparableError, Point, Probl
 from separatrix.solvers.status import Status
 
 _MOST_ROUNDS = 200
+#: Under the squared hinge every support vector is in the basis, so there must be few.
+_SQUARED_ROWS = 1000
 _MOST_CELLS = 1 << 24
 #: How many roundings a row may be out of place by. More is allowed each time that pivots fail.
 _SLOPS = (16, 64, 1e3, 1e5, 1e7)
@@ -18,17 +20,16 @@ _SLOPS = (16, 64, 1e3, 1e5, 1e7)
 
 def can_pivot(problem: Problem, work: float) -> bool:
     """Whether one round's dense rows fit in memory, and factoring a basis takes at most `work`."""
-    n, p = problem.X.shape
-    if problem.is_squared:
-        return n * n * (n + p) <= work and n * p <= _MOST_CELLS
-    return min(n, p) ** 2 * p <= work and _rows_per_round(n, p) * p <= _MOST_CELLS
+    size, p = _rows_per_round(problem), problem.X.shape[1]
+    p += size * problem.is_squared
+    return min(size, p) ** 2 * p <= work and size * p <= _MOST_CELLS
 
 
 def pivot_rounds(problem: Problem, point: Point) -> Iterator[Point]:
     """Yield a point after each round. Raise InseparableError if a hard margin cannot exist."""
     n, p = problem.X.shape
-    size, sign = _rows_per_round(n, p), problem.sign
-    if point.gap == 1 and np.count_nonzero(point.alpha) > 2 * p and problem.is_hard:
+    size, sign = _rows_per_round(problem), problem.sign
+    if point.gap == 1 and np.count_nonzero(point.alpha) > 2 * p and np.isinf(problem.cap[0]):
         point = problem.origin()
     slops = iter(_SLOPS)
     slop, members = next(slops), np.zeros(0, np.intp)
@@ -43,7 +44,10 @@ def pivot_rounds(problem: Problem, point: Point) -> Iterator[Point]:
             rows = problem.X.take(chosen).to_dense()
             pull, excess = problem.X.transposed_times(others), float(others.sum())
         if problem.is_squared:  # A hard margin, once each row has a column of its own for slack.
-            rows, pull = np.c_[rows, np.diag((2 * problem.upper) ** -0.5)], np.zeros(p + n)
+            if max(len(members), np.count_nonzero(signed)) > _SQUARED_ROWS:
+                return
+            rows = np.c_[rows, np.diag((2 * problem.upper[chosen]) ** -0.5)]
+            pull = np.r_[pull, np.zeros(len(chosen))]
 
         rows = np.require(rows, np.float64, "CW")
         basis = Basis(rows, sign[chosen], problem.cap[chosen], signed[chosen], pull, excess)
@@ -88,7 +92,10 @@ def _first_vertex(problem: Problem, start: Point) -> Point:
     return point
 
 
-def _rows_per_round(n: int, p: int) -> int:
+def _rows_per_round(problem: Problem) -> int:
+    n, p = problem.X.shape
+    if problem.is_squared:
+        return n if n <= _SQUARED_ROWS else 300
     return min(n, max(2000, 3 * p))
 
 
@@ -100,9 +107,10 @@ def _settled(problem: Problem, alpha: Floats) -> Floats:
 def _most_misplaced(problem: Problem, point: Point, count: int) -> Ints:
     """The rows that most want αᵢyᵢ to rise, and those that most want it to fall."""
     sign, alpha = problem.sign, point.alpha
+    wish = sign * (point.shortfall - problem.is_squared * alpha / (2 * problem.upper))
     chosen = []
     for way in (1, -1):
         can_move = np.where(sign == way, alpha < problem.cap, alpha > 0)
-        reluctance = np.where(can_move, -way * sign * point.shortfall, np.inf)
+        reluctance = np.where(can_move, -way * wish, np.inf)
         chosen.append(np.argpartition(reluctance, count)[:count])
     return np.concatenate(chosen)

@@ -140,17 +140,23 @@ class _Stage:
     ) -> None:  # fmt: skip
         self.problem, self.coef, self.intercept = problem, coef, intercept
         self.pull = problem.pull(alpha)
-        loss, _, self.total, self.excess = sum_terms(
-            shortfall, alpha, problem.sign, problem.upper, problem.is_squared, 0.0
-        )
+        #: The loss, Σ αᵢ and Σ αᵢyᵢ of the other rows.
+        self.others = 0.0, 0.0, 0.0
+        if rows is not None:
+            upper, kept = problem.upper, alpha.copy()
+            kept[rows] = 0
+            far = shortfall.copy()
+            far[rows] = 0
+            loss, _, total, excess = sum_terms(
+                far, kept, problem.sign, upper, problem.is_squared, 0.0
+            )
+            self.others = loss, total, excess
         self.X = problem.X if rows is None else problem.X.take(rows)
         columns = level, alpha, rate, shortfall, problem.sign, problem.upper, problem.cap
         self.level, self.alpha, self.rate, self.shortfall, self.sign, self.upper, self.cap = (
             column.copy() if rows is None else column[rows] for column in columns
         )
-        self.other_loss = loss - self._terms()[0]
-        #: The part of the gap that is due to rounding the corner, and that this stage cannot close.
-        self.rounding_gap = 0.0
+        self._take_stock()
         self.hessian = _Hessian(self.X, self.rate, problem)
 
     @property
@@ -166,34 +172,46 @@ class _Stage:
             step, shift = self.hessian.solve(band, self.pull - self.coef, self.excess)
             gain = self._move(step, shift, self.sign * (self.X.times(step) + shift))
             steps += 1
+            if self._is_solved(goal, gain):
+                self._balance()
+                if self._is_solved(goal, gain):
+                    break
+        self._balance()
+        return steps
 
-            loss, self.rounding_gap = self._terms()
-            objective = float(self.coef @ self.coef) / 2 + loss + self.other_loss
-            residual = self.pull - self.coef
-            spare = 0.8 * goal * objective - self.rounding_gap
-            unsolved = float(residual @ residual) / 2
-            # Early stages only lead the way. Late ones must also show how small the gap is.
-            is_early = self.rounding_gap > 3e-5 * objective
-            if gain <= 0 or unsolved < spare or (gain if is_early else unsolved) < -0.3 * spare:
-                break
-            if np.all(np.abs(residual) <= (8 * EPSILON * self.total) * self.problem.magnitude):
-                break
+    def _is_solved(self, goal: float, gain: float) -> bool:
+        objective = float(self.coef @ self.coef) / 2 + self.loss
+        residual = self.pull - self.coef
+        unsolved, spare = float(residual @ residual) / 2, 0.8 * goal * objective - self.rounding_gap
+        # Early stages only lead the way. Late ones must also show how small the gap is.
+        is_early = self.rounding_gap > 3e-5 * objective
+        if gain <= 0 or unsolved < spare or (gain if is_early else unsolved) < -0.3 * spare:
+            return True
+        return bool(np.all(np.abs(residual) <= 8 * EPSILON * self.total * self.problem.magnitude))
+
+    def _balance(self) -> None:
+        """Move the intercept alone, until Σ αᵢyᵢ = 0."""
         if not self.is_balanced:
             shift = self.excess / max(self.hessian.weight, float(self.rate.max()))
             self._move(np.zeros_like(self.coef), shift, shift * self.sign)
-        return steps
 
-    def _terms(self) -> tuple[float, float]:
-        squared = self.problem.is_squared
-        loss, gap, _, _ = sum_terms(self.shortfall, self.alpha, self.sign, self.upper, squared, 0.0)
-        return loss, (float(self.alpha @ np.abs(self.shortfall)) if self.problem.is_hard else gap)
+    def _take_stock(self) -> None:
+        loss, gap, total, excess = sum_terms(
+            self.shortfall, self.alpha, self.sign, self.upper, self.problem.is_squared, 0.0
+        )
+        self.loss, self.total = self.others[0] + loss, self.others[1] + total
+        self.excess = self.others[2] + excess
+        #: The part of the gap that is due to rounding the corner, and that this stage cannot close.
+        self.rounding_gap = (
+            float(self.alpha @ np.abs(self.shortfall)) if self.problem.is_hard else gap
+        )
 
     def _move(self, step: Floats, shift: float, rise: Floats) -> float:
         """Go to the minimum along a line. Return about twice the gain that the step promised."""
         slope = float((self.coef - self.pull) @ step) - self.excess * shift
         length = _line_search(self.level, self.rate, self.cap, rise, slope, float(step @ step))
         self.coef, self.intercept = self.coef + length * step, self.intercept + length * shift
-        growth, excess = _advance(
+        _advance(
             self.level, self.alpha, self.shortfall, self.rate, self.cap, self.sign, rise, length
         )
         X, changed = self.X, rise != 0
@@ -201,7 +219,7 @@ class _Stage:
             rows = np.flatnonzero(changed)
             X, rise = X.take(rows), rise[rows]
         self.pull = self.pull + X.transposed_times(rise) * self.problem.varies
-        self.total, self.excess = self.total + growth, self.excess + excess
+        self._take_stock()
         return -slope if length else 0.0
 
 
@@ -331,18 +349,14 @@ def _slope_change(
 def _advance(
     level: Floats, alpha: Floats, shortfall: Floats, rate: Floats, cap: Floats, sign: Floats,
     rise: Floats, length: float,
-) -> tuple[float, float]:  # fmt: skip
+) -> None:  # fmt: skip
     """Raise the margins, and overwrite `rise` with the change in each αᵢyᵢ."""
-    growth = excess = 0.0
     for i in range(len(level)):
         shortfall[i] -= length * rise[i]
         level[i] -= length * rate[i] * rise[i]
         clipped = _clip(level[i], cap[i])
-        change = clipped - alpha[i]
-        alpha[i], rise[i] = clipped, change * sign[i]
-        growth += change
-        excess += change * sign[i]
-    return growth, excess
+        rise[i] = (clipped - alpha[i]) * sign[i]
+        alpha[i] = clipped
 
 
 @compiled

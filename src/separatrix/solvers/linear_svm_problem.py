@@ -114,6 +114,8 @@ class Problem:
         if self.is_hard:
             return tol
         gain = self.flat_objective / point.objective - 1 + point.gap
+        if gain < 1e-9:  # Go on until it is plain whether β is exactly zero.
+            return min(tol, max(10 * tol * gain, 1e-26))
         return min(tol, max(10 * tol * gain, 4 * EPSILON))
 
     @cached_property

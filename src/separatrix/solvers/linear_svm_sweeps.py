@@ -17,6 +17,8 @@ from separatrix.linalg.row_sweeps import rows_of
 from separatrix.solvers.linear_svm_problem import Point, Problem
 
 _SWEEPS_PER_CHECK = 60
+#: Hand over to Newton's method after this many passes' worth of work that has not halved the gap.
+_PATIENCE = 200
 _OVER_RELAXATION = 1.25
 _ROWS_PER_CALL = 1 << 16
 
@@ -34,17 +36,18 @@ def coordinate_sweeps(problem: Problem, point: Point, tol: float) -> Iterator[Po
     target[:], ridge[:] = sign, 0.5 / problem.upper if problem.is_squared else 0.0
     step[:] = _OVER_RELAXATION / (rows.squared_lengths + border + ridge)
     low[:], high[:] = np.minimum(sign * problem.cap, 0), np.maximum(sign * problem.cap, 0)
-    order, slow = np.random.default_rng(0).permutation(n), 0
+    order, wasted = np.random.default_rng(0).permutation(n), 0
     count, ones = n, np.ones(n)
 
-    while slow < 4:
+    while wasted < _PATIENCE * n:
         signed[:] = point.alpha * sign
         coef = np.r_[point.intercept - rows.shift @ point.pull, point.pull]
-        goal, first = problem.target(point, tol), None
+        goal, first, visits = problem.target(point, tol), None, 5 * n
         for sweep in range(_SWEEPS_PER_CHECK):
             for start in range(0, count, _ROWS_PER_CALL):
                 pool.checkpoint()
                 rows.relax(order[start : min(count, start + _ROWS_PER_CALL)], table, coef, border)
+            visits += count
             coef[0] += border * (signed @ ones)
             error, count = _survey(table, order, count, sweep)
             objective = signed @ sign - coef[1:] @ coef[1:] / 2
@@ -57,7 +60,10 @@ def coordinate_sweeps(problem: Problem, point: Point, tol: float) -> Iterator[Po
         intercept = float(coef[0] + rows.shift @ coef[1:])
         before, point = point, problem.judge(coef[1:], intercept, alpha)
         yield point
-        slow += (point.gap > before.gap / 2) + (point.gap == 1)
+        if point.gap > before.gap / 2:
+            if point.gap < 1e-9:
+                return
+            wasted += visits
         residual[:] = sign * point.shortfall - ridge * signed
         _, count = _survey(table, order, n, _SWEEPS_PER_CHECK)
 
