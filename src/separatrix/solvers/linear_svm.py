@@ -126,7 +126,9 @@ def _pivots_are_quicker(problem: Problem, point: Point) -> bool:
 
 def _iterations(problem: Problem, point: Point, tol: float) -> Iterator[Point]:
     if not is_narrow(problem.X, 1):
-        for reached in coordinate_sweeps(problem, point, tol):
+        # Without a factorisation Newton's method is dear, but only it can prove an overlap.
+        patience = 150 if problem.is_hard or is_narrow(problem.X, 30) else 1500
+        for reached in coordinate_sweeps(problem, point, tol, patience):
             point = reached
             yield point
     for reached in newton_stages(problem, point if point.gap < 0.5 else problem.origin(), tol):

@@ -16,15 +16,14 @@ from separatrix.linalg.jit import compiled
 from separatrix.linalg.row_sweeps import rows_of
 from separatrix.solvers.linear_svm_problem import Point, Problem
 
-_SWEEPS_PER_CHECK = 60
-#: Hand over to Newton's method after this many passes' worth of work that has not halved the gap.
-_PATIENCE = 200
+_MOST_SWEEPS = 2000
+_PASSES_PER_CHECK = 40
 _OVER_RELAXATION = 1.25
 _ROWS_PER_CALL = 1 << 16
 
 
-def coordinate_sweeps(problem: Problem, point: Point, tol: float) -> Iterator[Point]:
-    """Yield a point at each check of the gap, for as long as that closes briskly."""
+def coordinate_sweeps(problem: Problem, point: Point, tol: float, patience: int) -> Iterator[Point]:
+    """Yield a point at each check of the gap, until `patience` passes have failed to halve it."""
     rows = rows_of(problem.X)
     if rows is None:
         return
@@ -37,35 +36,39 @@ def coordinate_sweeps(problem: Problem, point: Point, tol: float) -> Iterator[Po
     step[:] = _OVER_RELAXATION / (rows.squared_lengths + border + ridge)
     low[:], high[:] = np.minimum(sign * problem.cap, 0), np.maximum(sign * problem.cap, 0)
     order, wasted = np.random.default_rng(0).permutation(n), 0
-    count, ones = n, np.ones(n)
+    count, ones, best = n, np.ones(n), point.gap
 
-    while wasted < _PATIENCE * n:
+    while wasted < patience * n:
         signed[:] = point.alpha * sign
         coef = np.r_[point.intercept - rows.shift @ point.pull, point.pull]
         goal, first, visits = problem.target(point, tol), None, 5 * n
-        for sweep in range(_SWEEPS_PER_CHECK):
+        for sweep in range(_MOST_SWEEPS):
             for start in range(0, count, _ROWS_PER_CALL):
                 pool.checkpoint()
                 rows.relax(order[start : min(count, start + _ROWS_PER_CALL)], table, coef, border)
-            visits += count
+            visits += count + n // 100
             coef[0] += border * (signed @ ones)
             error, count = _survey(table, order, count, sweep)
             objective = signed @ sign - coef[1:] @ coef[1:] / 2
             first = error if first is None else first
+            if visits > _PASSES_PER_CHECK * n:
+                break
             # Rows that dropped out early deserve another look before the rest are polished.
             if error <= 0.8 * goal * objective or (point.gap == 1 and error < first / 100):
                 break
 
         alpha = problem.balanced(np.abs(signed))
         intercept = float(coef[0] + rows.shift @ coef[1:])
-        before, point = point, problem.judge(coef[1:], intercept, alpha)
+        point = problem.judge(coef[1:], intercept, alpha)
         yield point
-        if point.gap > before.gap / 2:
+        if point.gap < best / 2:
+            best, wasted = point.gap, 0
+        else:
             if point.gap < 1e-9:
                 return
             wasted += visits
         residual[:] = sign * point.shortfall - ridge * signed
-        _, count = _survey(table, order, n, _SWEEPS_PER_CHECK)
+        _, count = _survey(table, order, n, visits)
 
 
 @compiled
