@@ -114,6 +114,14 @@ def test_narrow_types_give_the_float64_answer(dtype):
     )
 
 
+@pytest.mark.parametrize("weight", [1e-200, 1e200])
+@pytest.mark.parametrize("l1_ratio", [0, 0.5])
+def test_only_the_product_of_weight_and_c_matters(weight, l1_ratio):
+    X, y = simulate(classes=3)
+    extreme = LogisticRegression(1 / weight, l1_ratio=l1_ratio).fit(X, y, weight)
+    assert_allclose(extreme.coef_, LogisticRegression(l1_ratio=l1_ratio).fit(X, y).coef_, 1e-8)
+
+
 def test_scale_equals_scaling_by_hand():
     X, y = simulate()
     unit = np.where([True, False, True, False], X.std(axis=0, ddof=1), 1)

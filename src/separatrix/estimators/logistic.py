@@ -185,7 +185,7 @@ class LogisticRegression(LinearClassifier):
                 validation.reject_non_finite(X, names)
                 if not np.isfinite(moments.spread).all():
                     raise DataError("X has values too large to add up. Use larger units.")
-            strength = 1 / self.C if self.penalised else 0.0
+            strength = 1 / max(float(self.C), 1e-300) if self.penalised else 0.0
             unit = column_scaling(matrix, frequency, self.scale if self.penalised else False)[1]
             l1, l2 = strength * self.l1_ratio, strength * (1 - self.l1_ratio)
             fit = fit_logistic(

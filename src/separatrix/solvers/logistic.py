@@ -51,6 +51,7 @@ def fit_logistic(
     warm: Floats | None = None,
 ) -> LogisticFit:
     """Fit, given the columns' `moments` under the loss's weights."""
+    loss, penalty = _ordinary_weights(loss, penalty)
     problem, units = _standardise(matrix, loss, moments, penalty, intercept)
     aliased, separation = np.zeros(matrix.shape[1], bool), None
     penalised = penalty.l1 > 0 or penalty.l2 > 0
@@ -132,6 +133,15 @@ class _Units:
             rounding = 1e-9 * np.abs(coef).max() + 1e-14 * np.abs(slopes) @ np.abs(self.center)
             result[np.abs(result[:, 0]) < rounding, 0] = 0
         return result
+
+
+def _ordinary_weights(loss: Likelihood, penalty: Penalty) -> tuple[Likelihood, Penalty]:
+    """Divide the objective by an extreme weight, so that squared gradients stay in range."""
+    heaviest, divisor = float(loss.weight.max()), 1.0
+    if not (1e-20 < heaviest < 1e20 or penalty.firth):
+        loss, divisor = replace(loss, weight=loss.weight / heaviest), heaviest
+    l1, l2 = (min(strength / divisor, 1e290) for strength in (penalty.l1, penalty.l2))
+    return loss, replace(penalty, l1=l1, l2=l2)
 
 
 def _standardise(

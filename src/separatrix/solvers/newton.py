@@ -144,8 +144,7 @@ class _Guide:
             return direction, decrement
         curvature = self._problem.ridge + 1e-150
         curvature[0] += point.at.loss / 100
-        bound = float(np.vdot(point.gradient / curvature, point.gradient)) / size
-        bound /= 100
+        bound = float(np.vdot(point.gradient / curvature, point.gradient)) / (100 * size)
         if self._source.cost == math.inf:
             # A ridge far below rounding error bounds nothing, and no Hessian can take its place.
             bound = min(bound, 1e6 * decrement)
