@@ -84,10 +84,10 @@ def _relax(
         # Rows come in random order, so the processor cannot guess which to fetch next.
         i, soon = order[turn], order[min(turn + 2, len(order) - 1)]
         _prefetch(table, 7 * order[min(turn + 4, len(order) - 1)] + 3)
-        for entry in range(starts[soon], starts[soon + 1], 16):
-            _prefetch(columns, entry)
-            _prefetch(data, entry)
-            _prefetch(data, entry + 8)
+        for ahead in range(starts[soon], starts[soon + 1], 16):
+            _prefetch(columns, ahead)
+            _prefetch(data, ahead)
+            _prefetch(data, ahead + 8)
         first, stop = np.uint64(starts[i]), np.uint64(starts[i + 1])
         entry, even, odd = first, 0.0, 0.0
         while entry + one < stop:
@@ -103,5 +103,5 @@ def _relax(
         if after != before:
             change = after - before
             intercept[0] += border * change
-            for entry in range(first, stop):
-                coef[columns[entry]] += change * data[entry]
+            for place in range(first, stop):
+                coef[columns[place]] += change * data[place]

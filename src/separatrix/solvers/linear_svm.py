@@ -56,7 +56,7 @@ def solve_linear_svm(
     classes overlap. A step is one check of the gap on all rows. `start` may come from any fit, and
     saves most when only the cost differs.
     """
-    sign, upper = (np.require(values, np.float64, "CW") for values in (sign, upper))
+    sign, upper = (np.require(values, np.float64, ["C", "W"]) for values in (sign, upper))
     with pool.threads(), np.errstate(all="ignore"):
         problem = Problem(X, sign, upper, squared)
         _check_range(problem)

@@ -33,6 +33,7 @@ def pivot_rounds(problem: Problem, point: Point) -> Iterator[Point]:
         point = problem.origin()
     slops = iter(_SLOPS)
     slop, members = next(slops), np.zeros(0, np.intp)
+    pull: Floats
     for _ in range(_MOST_ROUNDS):
         signed = point.alpha * sign
         if size == n:
@@ -44,12 +45,12 @@ def pivot_rounds(problem: Problem, point: Point) -> Iterator[Point]:
             rows = problem.X.take(chosen).to_dense()
             pull, excess = problem.X.transposed_times(others), float(others.sum())
         if problem.is_squared:  # A hard margin, once each row has a column of its own for slack.
-            if max(len(members), np.count_nonzero(signed)) > _SQUARED_ROWS:
+            if max(len(members), int(np.count_nonzero(signed))) > _SQUARED_ROWS:
                 return
             rows = np.c_[rows, np.diag((2 * problem.upper[chosen]) ** -0.5)]
             pull = np.r_[pull, np.zeros(len(chosen))]
 
-        rows = np.require(rows, np.float64, "CW")
+        rows = np.require(rows, np.float64, ["C", "W"])
         basis = Basis(rows, sign[chosen], problem.cap[chosen], signed[chosen], pull, excess)
         status = basis.optimise(slop)
         if status is Status.UNBOUNDED and problem.is_hard:

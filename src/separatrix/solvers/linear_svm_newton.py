@@ -87,8 +87,8 @@ def _sampled_point(problem: Problem) -> Point | None:
 
 def _first_width(problem: Problem, cost: float, point: Point) -> float:
     """The shortfall over which a multiplier climbs from 0 to its cost, in the first stage."""
-    varying = problem.spread[problem.spread > 0]
-    row_square = len(varying) * float(np.median(varying)) ** 2 if len(varying) else 1.0
+    varying = np.sort(problem.spread[problem.varies])
+    row_square = len(varying) * float(varying[len(varying) // 2]) ** 2 if len(varying) else 1.0
     gentle = cost * row_square / 100  # Newton's method is slow to start on a stiff problem.
     if problem.is_squared and (gentle < 100 or point.gap < 0.5):
         return 0.0
