@@ -276,6 +276,21 @@ def test_powers_of_a_year_keep_their_digits(classes):
         assert_allclose(found["std_error"][3::4], expected["std_error"][3::4], rtol=1e-7)
 
 
+def test_an_end_that_cannot_be_found_is_explained():
+    X, y = simulate(60)
+    summary = infer(X, y, np.full(60, 1e-12)).summary(intervals="profile")
+    assert np.isnan(summary.coefficients["ci_low"]).any()
+    assert "too flat" in " ".join(str(summary).split())
+
+
+def test_separation_may_leave_nothing_to_estimate():
+    X, y = [[0.0], [0.0], [1.0], [2.0]], [0, 1, 1, 1]
+    inference = infer(X, y, model={"fit_intercept": False})
+    assert list(inference.summary(errors="HC3").coefficients["status"]) == ["+inf"]
+    assert_allclose(inference.influence()["leverage"], 0)
+    assert_allclose(inference.predict_intervals(X)["probability"], [0.5, 0.5, 1, 1])
+
+
 def test_class_weights_get_robust_errors_that_ignore_their_scale():
     X, y = simulate()
     small, large = (infer(X, y, model={"class_weight": {0: c, 1: 4 * c}}) for c in (1, 50))

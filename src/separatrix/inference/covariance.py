@@ -36,7 +36,7 @@ class Covariance:
         """The root (equations, size, rank) for coefficients times their units, and the units."""
         contrast, unit = self.basis.contrasts()
         equations = len(self.estimate) // self.basis.size
-        return contrast @ self.root.reshape(equations, self.basis.size, -1), unit
+        return contrast @ self.root.reshape(equations, self.basis.size, self.root.shape[1]), unit
 
 
 def covariance(sample: Sample, errors: str | None, clusters: Any) -> Covariance:

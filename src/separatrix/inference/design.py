@@ -95,6 +95,10 @@ class Design:
         positions = self.basis.positions
         return self.columns.bordered_gram(weight)[positions][:, positions]
 
+    def _by_equation(self, root: Floats) -> Floats:
+        size = self.basis.size
+        return root.reshape(len(root) // size, size, root.shape[1])
+
     def gram_within(
         self, root: Floats, weight: Callable[[int, int], Floats], *, delicate: bool
     ) -> Floats:
@@ -102,8 +106,7 @@ class Design:
 
         Forming G squares the condition of Z. If that is `delicate`, rows go through root first.
         """
-        size = self.basis.size
-        by_equation = root.reshape(-1, size, root.shape[1])
+        by_equation = self._by_equation(root)
         total = np.zeros((root.shape[1], root.shape[1]))
         for a, b in combinations_with_replacement(range(len(by_equation)), 2):
             weights = weight(a, b)
@@ -119,7 +122,7 @@ class Design:
 
     def score_covariances(self, root: Floats) -> Floats:
         """Each row's covariance of scores, (rows, equations, equations), if θ's is root·rootᵀ."""
-        by_equation = root.reshape(-1, self.basis.size, root.shape[1]).transpose(0, 2, 1)
+        by_equation = self._by_equation(root).transpose(0, 2, 1)
 
         def piece(rows: Ints) -> Floats:
             spread = (self if len(rows) == len(self) else self.take(rows)).scores(by_equation)

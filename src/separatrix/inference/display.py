@@ -43,7 +43,7 @@ def html(summary: "Summary") -> str:
 def _parts(summary: "Summary") -> list[Table | list[str]]:
     table = summary.coefficients
     tables = [_penalised(summary, table)] if summary.penalty else _unpenalised(summary, table)
-    notes = [*_status_notes(table), *summary.notes]
+    notes = [*_status_notes(table, summary.covariance is not None), *summary.notes]
     return [_heading(summary), *tables, _measures(summary), *([notes] if notes else [])]
 
 
@@ -151,7 +151,7 @@ def _measures(summary: "Summary") -> list[str]:
     return lines
 
 
-def _status_notes(table: Table) -> list[str]:
+def _status_notes(table: Table, has_intervals: bool) -> list[str]:
     def named(*statuses: str) -> str:
         terms = list(dict.fromkeys(table["term"][np.isin(table["status"], statuses)]))
         more = len(terms) - _MOST_NAMED
@@ -165,5 +165,13 @@ def _status_notes(table: Table) -> list[str]:
             f"Some rows are predicted perfectly (quasi-separation), so there is no finite estimate "
             f"or Wald test for: {terms}. The other terms are estimated from the remaining rows. "
             "Firth's method gives a finite estimate for every term."
+        )
+    lost = (table["status"] == "estimated") & (
+        np.isnan(table["ci_low"]) | np.isnan(table["ci_high"])
+    )
+    if has_intervals and lost.any():
+        notes.append(
+            "Where an interval's end is blank, the likelihood is too flat to find it. "
+            "If the weights are tiny, scale them to a mean of 1."
         )
     return notes

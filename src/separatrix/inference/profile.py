@@ -17,7 +17,7 @@ from separatrix.linalg.arrays import Floats
 #: A step this long, in standard errors, leaves an error of about its square.
 _SHORT_STEP = 1e-4
 _MOST_STEPS = 300
-_MOST_HALVINGS = 60
+_MOST_HALVINGS = 600
 _MOST_RESTARTS = 4
 _EXTRA_STARTS = 12
 _ENDS_PER_PASS = 128
@@ -120,26 +120,30 @@ def restricted_maximum(likelihood: Likelihood, held: Floats, start: Floats) -> t
     return top, np.nan if np.isnan(top).any() else likelihood.value(top)
 
 
+@np.errstate(over="ignore", invalid="ignore")  # A walk with no end runs off, and returns NaN.
 def _walk(
     likelihood: Likelihood,
     parameters: Floats,
     propose: Callable[[Point], tuple[Floats, Floats, Floats]],
 ) -> Floats:
     """Take proposed steps root·step, each shortened until it raises ℓ(θ) + tilt·θ. NaN if lost."""
+    halvings = 0
     for _ in range(_MOST_STEPS):
         point = likelihood.at(parameters)
         if not np.isfinite(point.value):
             break
         root, step, tilt = propose(point)
         move, promise = root @ step, step @ step
+        if not np.isfinite(promise):
+            break
         if promise < (_SHORT_STEP / 10) ** 2:
             return parameters + move
         rounding = 1e-14 * abs(point.value)
-        for _ in range(_MOST_HALVINGS):
+        while halvings < _MOST_HALVINGS:
             gain = likelihood.value(parameters + move) - point.value + tilt @ move
             if gain >= promise / 4 - rounding:
                 break
-            move, promise = move / 2, promise / 2
+            move, promise, halvings = move / 2, promise / 2, halvings + 1
         else:
             break
         parameters = parameters + move

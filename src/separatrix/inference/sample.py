@@ -242,6 +242,9 @@ def gather(
     if trials is not None:
         trials = validation.as_numbers("trials", trials, n_rows)[rows]
 
+    if fitted.aliased_.all() and not fitted.fit_intercept:
+        raise DataError("Every column is zero and there is no intercept, so nothing was estimated.")
+
     with pool.threads(fitted.n_jobs):
         if len(rows) < n_rows:
             fitted._reject_non_finite(features)

@@ -109,6 +109,8 @@ class BlockedMatrix(Matrix):
         bordered = np.zeros((k, 1 + self.shape[1]))
         bordered[:, 1:] = coef.T
         result = np.empty((self.shape[0], k))
+        if k == 0:  # The compiled products would write a score that has no place.
+            return result
 
         def keep(rows: slice, scores: Floats) -> None:
             result[rows] = scores.T
