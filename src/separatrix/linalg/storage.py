@@ -65,5 +65,5 @@ def _copy_entries(X: Any, first: int, last: int, starts: Ints, columns: Ints, da
                 break
             columns[entry] = j
             entry += np.uint64(X[i, j] != 0)
-        for entry in range(np.uint64(starts[i]), stop):
-            data[entry] = X[i, columns[entry]]
+        for kept in range(np.uint64(starts[i]), stop):
+            data[kept] = X[i, columns[kept]]

@@ -28,7 +28,7 @@ def minimise(problem: Problem, start: Expansion, stopping: Stopping) -> Solution
         if not chosen.any():
             return Solution(at.coef, 0.0, Status.CONVERGED, steps)
         sample = math.inf if stopping.precise else 200 * np.count_nonzero(chosen) / len(chosen)
-        rough = gap > 1e-6 and steps < 15 and problem.rows.pass_cost > 200_000
+        rough = gap > 1e-4 and steps < 15 and problem.rows.pass_cost > 200_000
         model = _Model(
             problem.rows.quadratic(at, chosen, sample * 2 ** min(steps // 8, 40), rough=rough),
             Terms(at.coef[chosen], at.gradient[chosen], ridge[chosen], lasso[chosen]),
