@@ -1,11 +1,13 @@
-"""A progress bar that appears only when work is long and stderr is a terminal."""
+"""Signs of life in long work: a bar when stderr is a terminal, and a note while compiling."""
 
+import logging
 import math
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -57,6 +59,14 @@ def gap_bar(title: str, tol: float) -> Iterator[Callable[[float], None]]:
             update(fraction, f"gap {gap:.1e}, aiming for {tol:.0e}")
 
         yield report
+
+
+@cache
+def note_compilation() -> None:
+    """Explain the wait, once in a process."""
+    logging.getLogger("separatrix").warning(
+        "Separatrix is compiling code for this machine. That takes a few seconds, and is saved."
+    )
 
 
 def _start_display(title: str) -> "Progress":
