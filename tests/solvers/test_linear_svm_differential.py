@@ -99,3 +99,7 @@ def check(seed, squared, most_rows=60):
 def test_never_worse_than_clarabel(first, squared):
     for seed in range(first, first + 100):
         check(seed, squared)
+
+
+def test_multipliers_that_collapse_within_a_stage_do_not_fake_convergence():
+    check(5762, squared=True)

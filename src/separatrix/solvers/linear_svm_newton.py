@@ -114,7 +114,9 @@ def _solve_stage(
         stage = _Stage(problem, rows, coef, intercept, level, alpha, rate, shortfall)
         steps += stage.minimise(goal)
         alpha[slice(None) if rows is None else rows] = stage.alpha
-        point = problem.judge(stage.coef, stage.intercept, alpha, pull=stage.pull)
+        # A running sum keeps the rounding of its largest past terms, which could fake a small gap.
+        pull = stage.pull if stage.largest_total <= 4 * stage.total else None
+        point = problem.judge(stage.coef, stage.intercept, alpha, pull=pull)
         if rows is None or point.gap <= goal or radius == math.inf:
             return point, steps
 
@@ -156,6 +158,7 @@ class _Stage:
         self.level, self.alpha, self.rate, self.shortfall, self.sign, self.upper, self.cap = (
             column.copy() if rows is None else column[rows] for column in columns
         )
+        self.largest_total = 0.0
         self._take_stock()
         self.hessian = _Hessian(self.X, self.rate, problem)
 
@@ -201,6 +204,7 @@ class _Stage:
         )
         self.loss, self.total = self.others[0] + loss, self.others[1] + total
         self.excess = self.others[2] + excess
+        self.largest_total = max(self.largest_total, self.total)
         #: The part of the gap that is due to rounding the corner, and that this stage cannot close.
         self.rounding_gap = (
             float(self.alpha @ np.abs(self.shortfall)) if self.problem.is_hard else gap
