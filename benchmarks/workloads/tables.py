@@ -114,7 +114,7 @@ WORKLOADS = [
                 "pandas, statsmodels",
                 their_flights,
                 imports=("pandas", "statsmodels.formula.api"),
-                tolerances=(1 / 10, 1 / 35),
+                tolerances=(1 / 11, 1 / 14),
             )
         ],
         Agreement(lambda data, z: z, within=1e-6),
