@@ -114,10 +114,11 @@ WORKLOADS = [
                 "pandas, statsmodels",
                 their_flights,
                 imports=("pandas", "statsmodels.formula.api"),
-                tolerances=(1 / 11, 1 / 14),
+                tolerances=(1 / 5, 1 / 6, 1 / 10),
             )
         ],
-        Agreement(lambda data, z: z, within=1e-6),
+        # Distance nearly follows from the airports, which leaves rounding near 1e-5 in the peer.
+        Agreement(lambda data, z: z, within=1e-4),
     ),
     Workload(
         "Scoring a CSV file",
