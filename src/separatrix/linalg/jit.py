@@ -8,6 +8,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+from numba.core import event
+
+from separatrix import progress
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -37,7 +40,19 @@ def _fingerprint(module_name: str) -> str:
         for value in vars(module).values()
         if type(value).__module__.startswith("numba") or isinstance(value, type(sys))
     }
-    for home in sorted({__name__, *homes} - {module_name}):
+    for home in sorted({__name__, *homes} - {module_name} if module_name != __name__ else ()):
         if home.startswith("separatrix."):
             digest.update(_fingerprint(home).encode())
     return digest.hexdigest()[:8]
+
+
+class _CompilationListener(event.Listener):
+    def on_start(self, started: event.Event) -> None:
+        if started.data["dispatcher"].__module__.startswith("separatrix."):
+            progress.note_compilation()
+
+    def on_end(self, ended: event.Event) -> None:
+        """Nothing is left to say."""
+
+
+event.register("numba:compile", _CompilationListener())
