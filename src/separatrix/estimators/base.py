@@ -12,6 +12,7 @@ from sklearn.utils.validation import validate_data
 
 from separatrix.errors import DataError
 from separatrix.estimators import validation
+from separatrix.linalg import devices
 from separatrix.linalg.arrays import Features, Floats, Ints
 from separatrix.solvers.status import Status
 
@@ -27,6 +28,8 @@ class TrainingData:
     frequency: Floats
     #: The weight in the loss: `frequency` times the class weight.
     weight: Floats
+    #: Where the heavy products are to be formed.
+    device: devices.Device = None
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
@@ -37,8 +40,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     #: Whether an integer or boolean array is read where it lies, with no copy as floats.
     _reads_integers: ClassVar[bool] = False
+    #: Whether X itself goes to the device, and not something that is made from it on the host.
+    _reads_tensors: ClassVar[bool] = False
 
     class_weight: Any
+    device: Any
     #: True, False, or one boolean for each column.
     scale: Any
     tol: float
@@ -53,8 +59,13 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "converged_")
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The weighted share of rows whose class is predicted correctly."""
+        return float(super().score(X, devices.to_host(y), devices.to_host(sample_weight)))
+
     def _check_shared_parameters(self) -> None:
         validation.check_number("tol", self.tol, 0)
+        devices.check_name(self.device)
         if np.ndim(self.scale) != 1 or np.asarray(self.scale).dtype != bool:
             validation.check_choice("scale", self.scale, (False, True))
         if self.n_jobs is not None and (self.n_jobs == 0 or not isinstance(self.n_jobs, int)):
@@ -64,7 +75,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """Validate X. Turn off `check_finite` only to call `_reject_non_finite` later."""
         if not fitting:
             self._require_fitted()
-        features = validation.as_features(X, keep_integers=self._reads_integers)
+        device = devices.choose(self.device, X, fitting=fitting) if self._reads_tensors else None
+        features = validation.as_features(X, keep_integers=self._reads_integers, device=device)
         if fitting or hasattr(self, "feature_names_in_") or features is not X:
             validate_data(self, X, reset=fitting, skip_check_array=True)
         elif features.shape[1] != self.n_features_in_:
@@ -95,6 +107,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self, X: Any, y: Any, sample_weight: Any, *, check_finite: bool = True
     ) -> TrainingData:
         """Validate a fit's input and set ``classes_``. A class of no weight is not a class."""
+        device = devices.choose(self.device, X, fitting=True)
         X = self._training_features(X, check_finite=check_finite)
         n_rows = X.shape[0]
         classes, codes = validation.encode_labels(y, n_rows)
@@ -125,7 +138,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
                 "A classifier needs rows from at least two."
             )
         self.classes_ = classes
-        return TrainingData(X, codes, frequency, weight)
+        return TrainingData(X, codes, frequency, weight, device)
 
     def _record_convergence(self, status: Status, gap: float) -> None:
         """Set ``converged_`` and ``gap_``, which marks the estimator as fitted."""

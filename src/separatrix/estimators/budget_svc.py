@@ -57,6 +57,7 @@ class BudgetSVC(PairwiseSVM):
         warm_start: bool = False,
         random_state: Any = None,
         n_jobs: int | None = None,
+        device: str | None = None,
     ) -> None:
         self.budget = budget
         self.kernel = kernel
@@ -73,6 +74,7 @@ class BudgetSVC(PairwiseSVM):
         self.warm_start = warm_start
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.device = device
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

@@ -7,6 +7,7 @@ import numpy as np
 from separatrix.estimators.base import Classifier
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import Features, Floats
+from separatrix.linalg.devices import is_tensor
 from separatrix.linalg.storage import as_matrix
 
 # Below this many values, threads and compiled code cost more than they save.
@@ -18,13 +19,14 @@ class LinearClassifier(Classifier):
 
     _saved: ClassVar[tuple[str, ...]] = (*Classifier._saved, "coef_", "intercept_")
     _reads_integers = True
+    _reads_tensors = True
 
     coef_: Floats
     intercept_: Floats
 
     def _linear_scores(self, X: Features, coef: Floats, intercept: Floats) -> Floats:
         """Scores of shape (n, k), in float64. X need not have been checked for NaN."""
-        if X.size <= _SMALL:
+        if not is_tensor(X) and X.size <= _SMALL:
             if not np.isfinite(X if isinstance(X, np.ndarray) else X.data).all():
                 self._reject_non_finite(X)
             return X @ coef.T + intercept

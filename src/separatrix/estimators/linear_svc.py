@@ -55,6 +55,9 @@ class LinearSVC(LinearClassifier):
         Start from the last fit, which saves most when only C has changed.
     n_jobs : int, optional
         The most threads to use. By default, all cores.
+    device : str, optional
+        "cuda" or such as "cuda:1" forms the heavy products on that GPU, through PyTorch. "cpu" is
+        the compiled code. By default a tensor is worked on where it lies.
 
     Attributes
     ----------
@@ -90,6 +93,7 @@ class LinearSVC(LinearClassifier):
         max_iter: int = 1000,
         warm_start: bool = False,
         n_jobs: int | None = None,
+        device: str | None = None,
     ) -> None:
         self.C = C
         self.loss = loss
@@ -99,6 +103,7 @@ class LinearSVC(LinearClassifier):
         self.max_iter = max_iter
         self.warm_start = warm_start
         self.n_jobs = n_jobs
+        self.device = device
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to a dense or sparse X. An integer weight counts as that many copies of its row."""

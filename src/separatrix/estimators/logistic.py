@@ -63,6 +63,9 @@ class LogisticRegression(LinearClassifier):
         Start from the last fit's coefficients. This changes the time, not the answer.
     n_jobs : int or None, default=None
         How many threads to use. None means all.
+    device : str, optional
+        "cuda" or such as "cuda:1" forms the heavy products on that GPU, through PyTorch. "cpu" is
+        the compiled code. By default a tensor is worked on where it lies.
 
     Attributes
     ----------
@@ -114,6 +117,7 @@ class LogisticRegression(LinearClassifier):
         max_iter: int = 10_000,
         warm_start: bool = False,
         n_jobs: int | None = None,
+        device: str | None = None,
     ) -> None:
         self.C = C
         self.l1_ratio = l1_ratio
@@ -126,6 +130,7 @@ class LogisticRegression(LinearClassifier):
         self.max_iter = max_iter
         self.warm_start = warm_start
         self.n_jobs = n_jobs
+        self.device = device
 
     @property
     def penalised(self) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 from separatrix.errors import DataError
 from separatrix.estimators import validation
 from separatrix.linalg.arrays import Floats
+from separatrix.linalg.devices import to_host
 from separatrix.linalg.losses import Binomial
 
 
@@ -16,7 +17,7 @@ def as_offset(offset: Any, n_rows: int, k: int) -> Floats | None:
         return None
     if k == 1:
         return validation.as_numbers("offset", offset, n_rows)[None]
-    table = np.asarray(offset)
+    table = np.asarray(to_host(offset))
     if table.ndim != 2 or table.shape[1] != k:
         raise DataError(
             f"With {k} classes, offset needs a column for each class, but its shape is "

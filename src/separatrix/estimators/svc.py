@@ -45,6 +45,9 @@ class SVC(PairwiseSVM):
         Seeds the calibration's folds. None is a fixed seed.
     n_jobs : int, optional
         How many threads to use. None is all.
+    device : str, optional
+        "cuda" or such as "cuda:1" forms the heavy products on that GPU, through PyTorch. "cpu" is
+        the compiled code. By default a tensor is worked on where it lies.
 
     Attributes
     ----------
@@ -88,6 +91,7 @@ class SVC(PairwiseSVM):
         warm_start: bool = False,
         random_state: Any = None,
         n_jobs: int | None = None,
+        device: str | None = None,
     ) -> None:
         self.C = C
         self.kernel = kernel
@@ -104,6 +108,7 @@ class SVC(PairwiseSVM):
         self.warm_start = warm_start
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.device = device
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

@@ -20,7 +20,7 @@ from separatrix.estimators.linear_svc import warn_no_hyperplane
 from separatrix.estimators.scaling import column_scaling
 from separatrix.estimators.svm_sample import Pair, Sample
 from separatrix.estimators.svm_spaces import Effort, KernelSpace, LinearSpace, PairFit, Space
-from separatrix.linalg import pool
+from separatrix.linalg import devices, pool
 from separatrix.linalg.arrays import Features, Floats
 from separatrix.linalg.kernel_points import Kernel
 from separatrix.linalg.storage import as_matrix
@@ -67,6 +67,9 @@ class PairwiseSVM(Classifier, ABC):
         validation.check_choice(
             "decision_function_shape", self.decision_function_shape, ("ovr", "ovo")
         )
+        is_supplied = callable(self.kernel) or self.kernel == "precomputed"
+        if is_supplied and str(self.device or "cpu") != "cpu":
+            raise ValueError("Only the built-in kernels run on a device. Use device=None.")
         if self.max_iter != -1:
             validation.check_integer("max_iter", self.max_iter, 1)
 
@@ -118,7 +121,7 @@ class PairwiseSVM(Classifier, ABC):
         return self
 
     def _make_space(self, data: TrainingData) -> Space:
-        matrix = as_matrix(data.X)
+        matrix = as_matrix(devices.placed(data.X, data.device if self.kernel == "linear" else None))
         self.center_, self.scale_ = column_scaling(matrix, data.frequency, self.scale)
         self.gamma_ = None
         if self.kernel == "linear":
@@ -131,7 +134,8 @@ class PairwiseSVM(Classifier, ABC):
                 self.gamma, matrix, data.frequency, self.center_, self.scale_
             )
         cache_bytes = int(self.cache_size * 2**20)
-        return KernelSpace(svm_kernels.training_gram(self._fitted_kernel(), data.X, cache_bytes))
+        gram = svm_kernels.training_gram(self._fitted_kernel(), data.X, cache_bytes, data.device)
+        return KernelSpace(gram)
 
     def _fitted_kernel(self) -> Any:
         if callable(self.kernel):
@@ -274,7 +278,9 @@ class PairwiseSVM(Classifier, ABC):
 
         with pool.threads(self.n_jobs):
             features: Features = self._features(X, fitting=False)
-            return self._scorer.scores(features, finish)
+            return self._scorer.scores(
+                features, finish, devices.choose(self.device, X, fitting=False)
+            )
 
     def _class_scores(self, pair_scores: Floats) -> Floats:
         if len(self.classes_) == 2:

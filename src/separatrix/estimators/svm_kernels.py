@@ -10,6 +10,7 @@ from scipy import sparse
 from separatrix.errors import DataError
 from separatrix.estimators import validation
 from separatrix.linalg.arrays import Features, Floats
+from separatrix.linalg.devices import Device
 from separatrix.linalg.kernel_gram import ComputedGram, Gram
 from separatrix.linalg.kernel_matrix import CallableKernel, StoredKernel
 from separatrix.linalg.kernel_points import Kernel
@@ -60,9 +61,9 @@ def _call_scaled(function: Callable[..., Any], center: Floats, scale: Floats, *s
     return function(*((rows - center) / scale for rows in sets))
 
 
-def training_gram(kernel: Any, X: Features, cache_bytes: int) -> Gram:
+def training_gram(kernel: Any, X: Features, cache_bytes: int, device: Device = None) -> Gram:
     if isinstance(kernel, Kernel):
-        return ComputedGram(kernel, X, cache_bytes)
+        return ComputedGram(kernel, X, cache_bytes, device)
     if callable(kernel):
         return Gram(CallableKernel(kernel, X, X), cache_bytes)
     if sparse.issparse(X):

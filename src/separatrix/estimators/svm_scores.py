@@ -14,6 +14,7 @@ from scipy.special import log_softmax
 
 from separatrix.linalg import duplicates, pool
 from separatrix.linalg.arrays import Features, Floats, Ints
+from separatrix.linalg.devices import Device, placed
 from separatrix.linalg.kernel_expansion import Expansion
 from separatrix.linalg.kernel_matrix import CallableKernel, KernelMatrix
 from separatrix.linalg.kernel_points import Kernel
@@ -21,6 +22,7 @@ from separatrix.linalg.storage import as_matrix
 
 _VALUES_PER_TASK = 1 << 18
 _MOST_ROWS_PER_TASK = 2048
+_VALUES_PER_DEVICE_TASK = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -39,34 +41,40 @@ class Scorer:
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
-    def scores(self, X: Features, finish: Callable[[Floats], Floats]) -> Floats:
+    def scores(
+        self, X: Features, finish: Callable[[Floats], Floats], device: Device = None
+    ) -> Floats:
         """Apply `finish` to the (pairs, rows) scores, a few rows at a time, and stack the rows."""
-        if isinstance(self.kernel, Kernel):
-            self._expansion  # noqa: B018  (built once, before the threads need it)
+        if sparse.issparse(self.vectors):
+            device = None
+        if isinstance(self.kernel, Kernel) and device not in self._expansions:
+            self._expansions[device] = Expansion(self.kernel, self.vectors, self._sums, device)
         width = max(len(self.n_support) ** 2, X.size // X.shape[0])
         size = _VALUES_PER_TASK // width
-        if self.coef is None:
+        if device is not None:
+            size = _VALUES_PER_DEVICE_TASK // width
+        elif self.coef is None:
             size = min(max(size, 256), _MOST_ROWS_PER_TASK, max(X.shape[0] // 4, 64))
 
         def score(span: tuple[int, int]) -> Floats:
             rows = X if span == (0, X.shape[0]) else X[slice(*span)]
-            return finish(self._without_intercept(rows) + self.intercept[:, None])
+            return finish(self._without_intercept(rows, device) + self.intercept[:, None])
 
         with pool.threads(1 if callable(self.kernel) else None):
             return np.concatenate(pool.run(score, pool.spans(X.shape[0], size)))
 
-    def _without_intercept(self, X: Features) -> Floats:
+    def _without_intercept(self, X: Features, device: Device) -> Floats:
         if self.coef is not None:
-            return as_matrix(X).times(self.coef.T).T
+            return as_matrix(placed(X, device)).times(self.coef.T).T
         if isinstance(self.kernel, Kernel):
-            return self._sums(self._expansion.against(X), X.shape[0])
+            return self._sums(self._expansions[device].against(X), X.shape[0])
         if callable(self.kernel):
             return self._sums(CallableKernel(self.kernel, X, self.vectors), X.shape[0])
         return self._by_pair([X[:, self.support[columns]] @ coef for columns, coef in self._terms])
 
     @cached_property
-    def _expansion(self) -> Expansion:
-        return Expansion(self.kernel, self.vectors, self._sums)
+    def _expansions(self) -> dict[Device, Expansion]:
+        return {}
 
     def _sums(self, matrix: KernelMatrix, n_rows: int) -> Floats:
         rows = np.arange(n_rows)

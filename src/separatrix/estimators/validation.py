@@ -14,7 +14,7 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_array
 
 from separatrix.errors import DataError
-from separatrix.linalg import pool
+from separatrix.linalg import devices, pool
 from separatrix.linalg.arrays import Features, Floats, Ints
 
 _CELLS_PER_CHECK = 1 << 20
@@ -44,8 +44,16 @@ def check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
         raise ValueError(f"{name} must be one of {listed}, not {value!r}.")
 
 
-def as_features(X: Any, *, keep_integers: bool = False) -> Features:
-    """Return X as a 2-D float array, or as CSR with no repeated entries. X is never changed."""
+def as_features(X: Any, *, keep_integers: bool = False, device: devices.Device = None) -> Features:
+    """Return X as a 2-D float array, as CSR with no repeated entries, or as a tensor on `device`.
+
+    X is never changed.
+    """
+    if device is not None:
+        is_ready = devices.is_tensor(X) and X.ndim == 2 and X.numel() and not X.is_complex()
+        tensor = devices.placed(devices.plain(X) if is_ready else as_features(X), device)
+        return tensor if tensor.is_floating_point() and tensor.itemsize > 1 else tensor.double()
+    X = devices.to_host(X)
     if type(X) is np.ndarray and X.ndim == 2 and X.size:
         if X.dtype in (np.float64, np.float32):
             return X
@@ -78,6 +86,9 @@ def _reject_text_columns(frame: Any) -> None:
 
 def reject_non_finite(X: Features, column_names: Sequence[str] | None = None) -> None:
     """Name the first cell that is NaN or infinite."""
+    if devices.is_tensor(X) and X.amin().isfinite() & X.amax().isfinite():
+        return
+    X = devices.to_host(X)
     is_sparse = sparse.issparse(X)
     cells = X.data[:, None] if is_sparse else X
     pieces = pool.spans(len(cells), _CELLS_PER_CHECK // cells.shape[1])
@@ -98,7 +109,7 @@ def reject_non_finite(X: Features, column_names: Sequence[str] | None = None) ->
 
 def as_column(name: str, values: Any, n_rows: int) -> NDArray[Any]:
     """Return one value for each row of X."""
-    column = np.asarray(values)
+    column = np.asarray(devices.to_host(values))
     if column.ndim == 2 and column.shape[1] == 1:
         warnings.warn(
             f"A column-vector {name} was passed when a 1d array was expected; it was flattened.",

@@ -224,6 +224,7 @@ def gather(
         )
     validation.check_choice("weight_kind", kind, (None, "frequency", "sampling"))
     reader = copy.copy(fitted)
+    reader.device = None  # It follows the features, since this machine may lack the fit's device.
     features = fitted._features(X, fitting=False, check_finite=False)
     features, loss, frequency = reader._read(features, y, sample_weight, offset, trials)
     if reader.classes_.tolist() != fitted.classes_.tolist():

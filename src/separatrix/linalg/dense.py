@@ -26,14 +26,18 @@ class DenseMatrix(BlockedMatrix):
         self.values = _read_only(values)
         self.shape = n_rows, n_columns = values.shape
         self.stored = values.size
-        self.pass_cost = n_rows * (2 + 0.35 * n_columns)
-        self.gram_cost = n_rows * (8 + 0.7 * n_columns + 0.01 * n_columns**2)
+        self.pass_cost, self.gram_cost = self.costs(n_rows, n_columns)
         self.center = np.zeros(n_columns) if center is None else center
         self.scale = np.ones(n_columns) if scale is None else scale
         self._row_major = values.flags.c_contiguous
         #: The same memory as a C-contiguous array, whose lines are either rows or columns.
         self._lines = self.values if self._row_major else self.values.T
         self._absorb_center()
+
+    @staticmethod
+    def costs(n_rows: int, n_columns: int) -> tuple[float, float]:
+        """`pass_cost` and `gram_cost`."""
+        return n_rows * (2 + 0.35 * n_columns), n_rows * (8 + 0.7 * n_columns + 0.01 * n_columns**2)
 
     def _absorb_center(self) -> None:
         size = np.abs(self.center)

@@ -5,8 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from separatrix.linalg.arrays import Features, Floats, Ints
-from separatrix.linalg.kernel_matrix import ComputedKernel, KernelMatrix
-from separatrix.linalg.kernel_points import Embedding, Kernel, Points
+from separatrix.linalg.devices import Device, to_host
+from separatrix.linalg.kernel_matrix import KernelMatrix
+from separatrix.linalg.kernel_points import Embedding, Kernel
+from separatrix.linalg.kernel_tensor import kernel_between, points_for
 
 #: Scores stay within this of their float64 values, in units of the margin.
 SCORE_TOLERANCE = 1e-4
@@ -22,27 +24,31 @@ class Expansion:
     """
 
     def __init__(
-        self, kernel: Kernel, vectors: Features, scores: Callable[[KernelMatrix, int], Floats]
+        self,
+        kernel: Kernel,
+        vectors: Features,
+        scores: Callable[[KernelMatrix, int], Floats],
+        device: Device = None,
     ) -> None:
-        self._embedding = Embedding(kernel, vectors)
-        self._points: Points = self._embedding.points(vectors, np.float64)
+        self._embedding = Embedding(kernel, vectors, device)
+        self._points = points_for(self._embedding, vectors, np.float64)
         # Only a radial kernel is bounded, with its largest sums beside the support vectors.
         is_bounded = self._embedding.is_radial and self._embedding.allows_float32
         if is_bounded and vectors.shape[0] > _FEW_VECTORS:
             probes = vectors[self._probe_rows()]
             precise, exact = self._points, scores(self.against(probes), probes.shape[0])
-            self._points = self._embedding.points(vectors, np.float32)
+            self._points = points_for(self._embedding, vectors, np.float32)
             errors = np.abs(scores(self.against(probes), probes.shape[0]) - exact)
             if not max(2.5 * errors.max(), 8 * np.sqrt(np.mean(errors**2))) <= SCORE_TOLERANCE:
                 self._points = precise
 
     def _probe_rows(self) -> Ints:
         """A spread of the vectors, and the outermost, whose exponents are the least accurate."""
-        bias = self._points.bias
+        bias = to_host(self._points.bias)
         spread = np.linspace(0, len(bias) - 1, _PROBES).astype(np.intp)
         return np.concatenate([spread, np.argpartition(bias, _PROBES // 6)[: _PROBES // 6]])
 
     def against(self, X: Features) -> KernelMatrix:
         """The matrix with a row for each row of X, and a column for each support vector."""
-        points = self._embedding.points(X, self._points.values.dtype)
-        return ComputedKernel(self._embedding, points, self._points)
+        points = points_for(self._embedding, X, f"f{self._points.values.itemsize}")
+        return kernel_between(self._embedding, points, self._points)

@@ -7,9 +7,11 @@ import numpy as np
 
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import Features, Floats, Ints
+from separatrix.linalg.devices import Device
 from separatrix.linalg.kernel_cache import DEAR
 from separatrix.linalg.kernel_matrix import ComputedKernel, KernelMatrix, StoredKernel
 from separatrix.linalg.kernel_points import Embedding, Kernel
+from separatrix.linalg.kernel_tensor import kernel_between, points_for
 
 _CELLS_PER_AUDIT = 1 << 20
 
@@ -41,8 +43,10 @@ class ComputedGram(Gram):
 
     is_thread_safe = True
 
-    def __init__(self, kernel: Kernel, X: Features, cache_bytes: int) -> None:
-        self._embedding, self._X, self.cache_bytes = Embedding(kernel, X), X, cache_bytes
+    def __init__(
+        self, kernel: Kernel, X: Features, cache_bytes: int, device: Device = None
+    ) -> None:
+        self._embedding, self._X, self.cache_bytes = Embedding(kernel, X, device), X, cache_bytes
         self._matrices: dict[Any, KernelMatrix] = {}
         self._lock = threading.Lock()
         self._is_shared = self._stores_all = False
@@ -58,8 +62,8 @@ class ComputedGram(Gram):
     def _in_precision(self, dtype: Any) -> KernelMatrix:
         with self._lock:
             if dtype not in self._matrices:
-                points = self._embedding.points(self._X, dtype)
-                matrix: KernelMatrix = ComputedKernel(self._embedding, points, points)
+                points = points_for(self._embedding, self._X, dtype)
+                matrix = kernel_between(self._embedding, points, points)
                 if self._stores_all and dtype is np.float32:
                     everything = np.arange(self._X.shape[0])
                     matrix = StoredKernel(matrix.block(everything, everything))
@@ -82,7 +86,8 @@ class ComputedGram(Gram):
     def share(self, entries: float) -> None:
         self._is_shared = True
         whole = self._X.shape[0] ** 2
-        if self._embedding.cost >= DEAR and whole < entries and 4 * whole <= self.cache_bytes:
+        is_dear = self._embedding.device is None and self._embedding.cost >= DEAR
+        if is_dear and whole < entries and 4 * whole <= self.cache_bytes:
             self._stores_all = True
             self._matrices.pop(np.float32, None)
             self.cache_bytes -= 4 * whole

@@ -14,6 +14,7 @@ from scipy import sparse
 
 from separatrix.linalg import kernel_tiles, pool
 from separatrix.linalg.arrays import Features, Floats, Ints
+from separatrix.linalg.devices import Device
 from separatrix.linalg.kernel_tiles import DensePoints, SparsePoints
 
 Points: TypeAlias = DensePoints | SparsePoints
@@ -46,13 +47,15 @@ class Kernel:
 class Embedding:
     """The map from rows to points, chosen to suit the rows of `X`. It serves any other rows too."""
 
-    def __init__(self, kernel: Kernel, X: Features) -> None:
+    def __init__(self, kernel: Kernel, X: Features, device: Device = None) -> None:
+        #: Where products are to be formed. A device takes only dense rows, and dense points.
+        self.device = device
         self.is_radial = kernel.name == "rbf"
         self.degree = max(kernel.degree, 1)
         self.function, gamma, coef0 = _reduce_kernel(kernel)
         self.factor = math.sqrt(gamma) / kernel.scale
 
-        self.is_sparse = sparse.issparse(X) or X.size > _CELLS_PER_TASK
+        self.is_sparse = device is None and (sparse.issparse(X) or X.size > _CELLS_PER_TASK)
         if self.is_sparse:
             usual, unusual_share = _usual_values(X)
             self.is_sparse = sparse.issparse(X) or unusual_share.mean() < _SPARSE_DENSITY

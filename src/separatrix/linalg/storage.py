@@ -8,6 +8,7 @@ from scipy import sparse
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import Features, Floats, Ints
 from separatrix.linalg.dense import DenseMatrix
+from separatrix.linalg.devices import is_tensor
 from separatrix.linalg.jit import compiled
 from separatrix.linalg.matrix import Matrix
 from separatrix.linalg.sparse import SparseMatrix
@@ -18,6 +19,10 @@ _MOSTLY_ZEROS = 0.14
 
 def as_matrix(features: Features) -> Matrix:
     """Wrap validated features. Only an array that is contiguous in neither order is copied."""
+    if is_tensor(features):
+        from separatrix.linalg.tensor import TensorMatrix
+
+        return TensorMatrix(features)
     return SparseMatrix(features) if sparse.issparse(features) else DenseMatrix(features)
 
 

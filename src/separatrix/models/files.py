@@ -33,9 +33,9 @@ _DAMAGE = (
 def save(model: Model, path: Path) -> None:
     arrays: dict[str, np.ndarray] = {}
     estimator = model.estimator
-    # The classes are the response's, and the number of threads is this machine's.
+    # The classes are the response's, and the threads and the device are this machine's.
     state = {name: value for name, value in estimator._state().items() if name != "classes_"}
-    parameters = estimator.get_params() | {"n_jobs": None}
+    parameters = estimator.get_params() | {"n_jobs": None, "device": None}
     document = {
         "format": FORMAT,
         "version": VERSION,
