@@ -48,7 +48,8 @@ def _fingerprint(module_name: str) -> str:
 
 class _CompilationListener(event.Listener):
     def on_start(self, started: event.Event) -> None:
-        if started.data["dispatcher"].__module__.startswith("separatrix."):
+        # Other libraries compile too, and some of their functions have no module.
+        if str(getattr(started.data["dispatcher"], "__module__", "")).startswith("separatrix."):
             progress.note_compilation()
 
     def on_end(self, ended: event.Event) -> None:
