@@ -21,12 +21,19 @@ if TYPE_CHECKING:
     from separatrix.estimators.svc import SVC
     from separatrix.inference.analysis import Inference, lr_test, summary
     from separatrix.inference.summaries import Summary
+    from separatrix.models.comparison import Comparison, compare
+    from separatrix.models.evaluation import Evaluation
     from separatrix.models.files import load
     from separatrix.models.fitting import logistic, svm
     from separatrix.models.model import Model
+    from separatrix.selection.search import PathSearchCV
 
 # Names load on first use, so that `separatrix --help` does not wait for Numba or scikit-learn.
 _HOMES: dict[str, str] = {
+    "PathSearchCV": "selection.search",
+    "compare": "models.comparison",
+    "Comparison": "models.comparison",
+    "Evaluation": "models.evaluation",
     "load": "models.files",
     "logistic": "models.fitting",
     "svm": "models.fitting",
@@ -49,16 +56,20 @@ __all__ = [
     "SVC",
     "AliasingWarning",
     "BudgetSVC",
+    "Comparison",
     "DataError",
+    "Evaluation",
     "Hyperplane",
     "Inference",
     "LinearSVC",
     "LogisticRegression",
     "Model",
     "NotSeparableError",
+    "PathSearchCV",
     "SeparationError",
     "SeparationWarning",
     "Summary",
+    "compare",
     "load",
     "logistic",
     "logit",

@@ -9,7 +9,7 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from separatrix.cli import fit, predict, show
+from separatrix.cli import compare, evaluate, fit, plot, predict, report, show
 from separatrix.cli.output import in_shell_terms, say
 
 app = typer.Typer(
@@ -22,7 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (fit, predict, show):
+for command in (fit, predict, evaluate, compare, plot, report, show):
     app.command(command.__name__.rpartition(".")[2], epilog=command.EXAMPLE)(command.run)
 
 

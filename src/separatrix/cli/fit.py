@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from separatrix.cli import options
+from separatrix.cli import choosing, options
 from separatrix.cli.options import given
 from separatrix.cli.output import print_model, say
 
@@ -15,6 +15,7 @@ EXAMPLE = """\b
 Examples:
   separatrix fit penguins.csv "sex ~ ." -o sex.sx
   separatrix fit penguins.csv "species ~ . - island" --model svm --kernel linear -C 10
+  separatrix fit penguins.csv "sex ~ ." --model svm --tune
 """
 
 
@@ -43,13 +44,19 @@ def run(
         list[str] | None, Option(metavar="LABEL=WEIGHT", help="May be repeated; or 'balanced'.")
     ] = None,
     scale: Annotated[bool, Option(help="Standardise numbers for an SVM or a penalty.")] = True,
+    tune: choosing.Tune = False,
+    grid: choosing.Grid = None,
+    cv: choosing.Folds = None,
+    groups: choosing.Groups = None,
+    scoring: choosing.Scoring = None,
+    tune_rule: choosing.TuneRule = None,
+    threshold: choosing.Threshold = None,
+    costs: choosing.Costs = None,
+    sensitivity: choosing.Sensitivity = None,
     l1_ratio: Annotated[
         float | None, Option(help="Logistic: lasso's share of the penalty.")
     ] = None,
     firth: Annotated[bool, Option("--firth", help="Logistic: Firth's bias reduction.")] = False,
-    threshold: Annotated[
-        float | None, Option(help="Logistic: predict the event from this probability up.")
-    ] = None,
     kernel: Annotated[
         str | None, Option(metavar="NAME", help="SVM: rbf (default), linear, poly or sigmoid.")
     ] = None,
@@ -63,7 +70,7 @@ def run(
         bool, Option("--probability", help="SVM: give probabilities, not scores.")
     ] = False,
     cache_size: Annotated[float | None, Option(help="SVM: kernel cache, in MB.")] = None,
-    random_state: Annotated[int | None, Option(help="SVM: seed for --probability.")] = None,
+    random_state: choosing.Seed = None,
     tol: Annotated[float | None, Option(help="The optimality gap to reach.")] = None,
     max_iter: Annotated[int | None, Option(help="The most steps to take.")] = None,
     n_jobs: Annotated[int | None, Option(help="How many threads.  [default: all]")] = None,
@@ -85,15 +92,18 @@ def run(
     summary = given(level=level, intervals=intervals, errors=errors, clusters=clusters)
     summary |= given(steps=options.numbers_by_name("--step", steps))
     own = {
-        "logistic": given(l1_ratio=l1_ratio, firth=firth, threshold=threshold),
+        "logistic": given(l1_ratio=l1_ratio, firth=firth),
         "svm": given(kernel=kernel, budget=budget, gamma=_gamma(gamma), degree=degree, coef0=coef0)
-        | given(probability=probability, cache_size=cache_size, random_state=random_state),
+        | given(probability=probability, cache_size=cache_size),
     }
     other = "svm" if model == "logistic" else "logistic"
     for name in [*own[other], *(summary if model == "svm" else ())]:
         flag = "step" if name == "steps" else name.replace("_", "-")
         raise ValueError(f"--{flag} is an option of --model {other}, not of --model {model}.")
     settings = own[model] | given(event=event, C=cost, weights=weights, missing=missing)
+    settings |= given(tune=choosing.grid(grid) or tune, cv=choosing.folds(cv), groups=groups)
+    settings |= given(scoring=scoring, tune_rule=tune_rule, random_state=random_state)
+    settings |= given(threshold=threshold, costs=choosing.costs(costs), sensitivity=sensitivity)
     settings |= given(class_weight=_class_weight(class_weight), tol=tol, max_iter=max_iter)
     settings |= given(n_jobs=n_jobs, separator=separator, decimal=decimal, encoding=encoding)
     settings |= given(sheet=sheet, date_format=date_format, na_values=na_values)

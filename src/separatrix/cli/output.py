@@ -8,7 +8,7 @@ from typing import Any
 
 def in_shell_terms(message: str) -> str:
     """The library's advice names Python's options. Here it should name the command line's."""
-    message = re.sub(r"\b[a-z_]+=(?:'[^']*')? \((--[a-z-]+[^)]*)\)", r"\1", message)
+    message = re.sub(r"\b[a-z_]+=(?:'[^']*'|\w+|\{[^}]*\})? \((--[a-z-]+[^)]*)\)", r"\1", message)
     return message.replace("firth=True", "--firth").replace("(a finite C)", "(such as -C 1)")
 
 

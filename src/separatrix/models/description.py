@@ -10,6 +10,8 @@ import numpy as np
 
 from separatrix.inference.summaries import Summary
 from separatrix.inference.table import Table, number, plain, printable
+from separatrix.models import judgement_text
+from separatrix.selection.plain import jsonable
 from separatrix.tables.account import DataAccount, counted, listing
 from separatrix.tables.encoding import INTERCEPT
 
@@ -31,6 +33,7 @@ def text(model: "Model", summary: Summary | None, reword: Callable[[str], str] =
     sections = [
         _svm_text(model) if summary is None else repr(summary),
         _lines(_wrapped(reword(line), "    ") for line in _data_lines(model)),
+        judgement_text.paragraphs(map(reword, judgement_text.choices(model.record))),
         _confusion_text(model),
         _lines(_wrapped(reword(f"Warning: {warning}"), "  ") for warning in model.record.warnings),
     ]
@@ -48,7 +51,9 @@ def to_dict(model: "Model", summary: Summary | None) -> dict[str, Any]:
         "n_rows": account.n_rows,
         "n_used": account.n_used,
         **(_svm_facts(model) if summary is None else summary.to_dict()),
-        **({"threshold": float(model.estimator.threshold)} if summary else {}),
+        "threshold": model.threshold,
+        **({"threshold_choice": jsonable(record.threshold)} if record.threshold else {}),
+        **({"tuning": record.tuning.to_dict()} if record.tuning else {}),
         "converged": bool(model.estimator.converged_),
         "gap": plain(model.estimator.gap_),
         "training_error": record.training_error,
@@ -173,7 +178,9 @@ def _confusion_text(model: "Model") -> str:
     if len(classes) > _MOST_LISTED:
         return error
     title = "Confusion table for the training rows"
-    if model.kind == "logistic" and len(classes) == 2:
+    if record.confusion_threshold is not None:
+        title += f", at a threshold of {record.confusion_threshold:.4g}"
+    elif model.kind == "logistic" and len(classes) == 2:
         title += f", at a threshold of {model.estimator.threshold:g}"
     rows = [["observed \\ predicted", *classes]]
     for label, counts in zip(classes, record.confusion, strict=True):

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from html import escape
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -16,6 +15,8 @@ from separatrix.inference.summaries import Summary
 from separatrix.inference.table import Table
 from separatrix.models import description, scoring, training
 from separatrix.models.inference import FormulaInference, InferenceMethods
+from separatrix.models.judging import JudgingMethods
+from separatrix.models.pictures import PictureMethods
 from separatrix.models.record import Record
 from separatrix.tables import frames, writing
 from separatrix.tables.account import DataAccount
@@ -35,7 +36,7 @@ class _Training:
     rows: Dataset
 
 
-class Model(InferenceMethods):
+class Model(PictureMethods, JudgingMethods, InferenceMethods):
     """What `logistic`, `svm` and `load` return. Print it for an account of the fit.
 
     Attributes
@@ -130,7 +131,7 @@ class Model(InferenceMethods):
         options = self._reading(reading)
         with open_table(data, options) as table:
             for kept, design in encode_batches(table, options, self.encoding, keep):
-                scores = scoring.score(self.estimator, self.response, design)
+                scores = scoring.score(self.estimator, self.response, design, self.record.cut)
                 yield pl.DataFrame([*kept.frame, *scores])
 
     def summary(
@@ -182,9 +183,6 @@ class Model(InferenceMethods):
     def __repr__(self) -> str:
         return description.text(self, self._summary)
 
-    def _repr_html_(self) -> str:
-        return f"<pre>{escape(repr(self))}</pre>"
-
     def _reading(self, given: ReadingOptions) -> Reading:
         settings = self.record.settings
         options: Any = {"na_values": settings.na_values, "letter_case": settings.letter_case}
@@ -216,13 +214,15 @@ class Model(InferenceMethods):
                 event=event,
                 weights=settings.weights,
                 missing=settings.missing,
+                dot=self.encoding.dot,
             )
         is_same = (
             rows.recipe.dot == self.encoding.dot and rows.response.classes == self.response.classes
         )
         if is_same:
             design = rows.encode_all(self.encoding)
-            predicted = scoring.decide(self.estimator, design.X, design.offset)[0]
+            cut = self.record.confusion_threshold
+            predicted = scoring.decide(self.estimator, design.X, design.offset, cut)[0]
             is_same = training.confusion(rows, predicted) == self.record.confusion
         if not is_same:
             raise DataError(

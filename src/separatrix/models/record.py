@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from separatrix.selection.thresholds import Threshold
+from separatrix.selection.tuning import Rule, Tuning
 from separatrix.tables.account import DataAccount
 
 
@@ -14,6 +16,20 @@ class Settings:
     weights: str | None = None
     na_values: tuple[str, ...] | None = None
     letter_case: str = "auto"
+    #: The column whose groups stay together in folds, or "" where they were given as labels.
+    groups: str | None = None
+
+
+@dataclass(frozen=True)
+class Search:
+    """What tuning was asked to do, so that a cross-validation can do it again."""
+
+    #: The values of each parameter, or None for a grid chosen from the data.
+    grid: dict[str, tuple[int | float | str, ...]] | None
+    #: The parameters that the user set, which such a grid leaves alone.
+    fixed: tuple[str, ...]
+    measure: str
+    rule: Rule = "best"
 
 
 @dataclass(frozen=True)
@@ -29,6 +45,18 @@ class Record:
     total_slack: float | None = None
     #: The cost that a slack budget came to, for two classes.
     cost: float | None = None
+    #: One number from all the training rows, by which they are recognised in any order.
+    checksum: float | None = None
+    search: Search | None = None
+    tuning: Tuning | None = None
+    threshold: Threshold | None = None
+    #: The threshold at which `confusion` was counted, if one was set.
+    confusion_threshold: float | None = None
+
+    @property
+    def cut(self) -> float | None:
+        """The threshold's value, if one was set."""
+        return None if self.threshold is None else self.threshold.value
 
     @property
     def training_error(self) -> float:

@@ -16,16 +16,24 @@ def gives_probabilities(estimator: Any) -> bool:
     return hasattr(estimator, "predict_proba")
 
 
-def decide(estimator: Any, X: Any, offset: Floats | None) -> tuple[Ints, Floats]:
+def decide(
+    estimator: Any, X: Any, offset: Floats | None, cut: float | None = None
+) -> tuple[Ints, Floats]:
     """Each row's class, and its probabilities or scores, from one pass over X."""
     scores = estimator.decision_function(X, **({} if offset is None else {"offset": offset}))
+    return classify(estimator, scores, cut)
+
+
+def classify(estimator: Any, scores: Floats, cut: float | None) -> tuple[Ints, Floats]:
+    """`cut` is a threshold to use in place of the estimator's own."""
     values = scores
     if gives_probabilities(estimator):
         values = special.expit(scores) if scores.ndim == 1 else special.softmax(scores, axis=1)
     if scores.ndim == 2:
         return scores.argmax(axis=1), values
-    is_logistic = isinstance(estimator, LogisticRegression)
-    is_event = values >= estimator.threshold if is_logistic else scores > 0
+    if cut is None and isinstance(estimator, LogisticRegression):
+        cut = estimator.threshold
+    is_event = scores > 0 if cut is None else values >= cut
     return is_event.astype(np.intp), values
 
 
@@ -35,7 +43,7 @@ def output_names(estimator: Any, response: Response) -> list[str]:
     return ["prediction", *each, "note"]
 
 
-def score(estimator: Any, response: Response, design: Design) -> pl.DataFrame:
+def score(estimator: Any, response: Response, design: Design, cut: float | None) -> pl.DataFrame:
     """One row for each of the design's. Those with a note are otherwise empty."""
     names = output_names(estimator, response)
     skipped = design.notes.noted
@@ -45,7 +53,7 @@ def score(estimator: Any, response: Response, design: Design) -> pl.DataFrame:
         rows: Any = np.flatnonzero(~skipped) if skipped.any() else slice(None)
         X = design.X[rows] if skipped.any() else design.X
         codes[rows], found = decide(
-            estimator, X, None if design.offset is None else design.offset[rows]
+            estimator, X, None if design.offset is None else design.offset[rows], cut
         )
         values[:, rows] = found.T
     prediction = response.labels.gather(codes).scatter(np.flatnonzero(skipped), None)

@@ -32,15 +32,17 @@ def fit_arguments(rows: Dataset, design: Design) -> dict[str, Any]:
     return {name: value for name, value in given.items() if value is not None}
 
 
-def fit_estimator(template: Any, rows: Dataset, encoding: Encoding, design: Design) -> Any:
-    """Fit a copy of `template`, with the parameters that depend on the encoding filled in."""
+def configured(
+    template: Any, rows: Dataset, encoding: Encoding, design: Design
+) -> tuple[Any, dict[str, Any]]:
+    """A copy of `template` with what depends on the encoding filled in, and `fit`'s arguments."""
     parameters = template.get_params()
     if parameters["scale"]:
         parameters["scale"] = encoding.measured(design.X)
     if parameters.get("gamma", "") is None:
         parameters["gamma"] = 1 / encoding.width
     if isinstance(parameters["class_weight"], Mapping):
-        parameters["class_weight"] = _class_weights(parameters["class_weight"], rows.response)
+        parameters["class_weight"] = class_weights(parameters["class_weight"], rows.response)
     arguments = fit_arguments(rows, design)
     if isinstance(template, LogisticRegression):
         parameters["fit_intercept"] = encoding.needs_intercept
@@ -52,10 +54,10 @@ def fit_estimator(template: Any, rows: Dataset, encoding: Encoding, design: Desi
             "An SVM takes class labels and at least one predictor, and always has an intercept. "
             "Remove any cbind(), offset(), 0 or - 1 from the formula, or fit a logistic model."
         )
-    return type(template)(**parameters).fit(design.X, **arguments)
+    return type(template)(**parameters), arguments
 
 
-def _class_weights(given: Mapping[Any, float], response: Response) -> dict[Any, float]:
+def class_weights(given: Mapping[Any, float], response: Response) -> dict[Any, float]:
     labels = dict(zip(response.classes, estimator_labels(response).tolist(), strict=True))
     weights = {}
     for key, weight in given.items():
@@ -67,12 +69,18 @@ def _class_weights(given: Mapping[Any, float], response: Response) -> dict[Any, 
 
 
 def train(
-    template: Any, rows: Dataset, encoding: Encoding, design: Design, settings: Settings
+    template: Any,
+    rows: Dataset,
+    encoding: Encoding,
+    design: Design,
+    settings: Settings,
+    cut: float | None,
 ) -> tuple[Any, Record]:
     with warnings.catch_warnings(record=True) as caught:
         for category in (UserWarning, AliasingWarning, SeparationWarning):
             warnings.simplefilter("always", category)
-        estimator = fit_estimator(template, rows, encoding, design)
+        estimator, arguments = configured(template, rows, encoding, design)
+        estimator.fit(design.X, **arguments)
     for warning in caught:
         warnings.warn(warning.message, stacklevel=4)
 
@@ -84,8 +92,16 @@ def train(
         if hasattr(estimator, "budget") and math.isfinite(estimator.C_):
             margins["cost"] = float(estimator.C_)
     said = tuple(dict.fromkeys(str(warning.message) for warning in caught))
-    predicted = scoring.decide(estimator, design.X, design.offset)[0]
-    return estimator, Record(rows.account, settings, confusion(rows, predicted), said, **margins)
+    predicted = scoring.decide(estimator, design.X, design.offset, cut)[0]
+    facts = margins | {"checksum": checksum(design.X), "confusion_threshold": cut}
+    return estimator, Record(rows.account, settings, confusion(rows, predicted), said, **facts)
+
+
+def checksum(X: Any) -> float | None:
+    """A sum over the rows, so that neither their order nor their batches matter."""
+    with np.errstate(over="ignore"):
+        total = float(np.abs(X @ np.sqrt(np.arange(2.0, X.shape[1] + 2))).sum())
+    return total if math.isfinite(total) else None
 
 
 def confusion(rows: Dataset, predicted: np.ndarray) -> tuple[tuple[float, ...], ...]:

@@ -41,6 +41,10 @@ class Dataset:
     recipe: Encoding
     imputes: bool
     account: DataAccount
+    #: Rows of one group stay in one fold.
+    groups: Ints | None = None
+    #: Each row's fold, if a column gave them. Some of the rows are cut into folds afresh.
+    folds: Ints | None = None
 
     def take(self, rows: Ints | Bools) -> Self:
         """Some of the rows, such as a fold's."""
@@ -51,6 +55,8 @@ class Dataset:
             trials=None if self.trials is None else self.trials[rows],
             weight=None if self.weight is None else self.weight[rows],
             positions=self.positions[rows],
+            groups=None if self.groups is None else self.groups[rows],
+            folds=None,
         )
 
     def learn(self) -> Encoding:
@@ -78,18 +84,30 @@ def prepare(
     event: object = None,
     weights: Any = None,
     missing: str = "drop",
+    dot: Sequence[str] | None = None,
+    folds: str | None = None,
+    groups: str | None = None,
 ) -> Dataset:
-    """Read the columns that the formula needs, and keep the rows that can be used."""
+    """Read the columns that the formula needs, and keep the rows that can be used.
+
+    `dot` gives the columns that "." stands for, where an earlier fit has settled them. It passes
+    by the columns that mark `folds` and `groups`.
+    """
     require_choice("missing", missing, ("drop", "impute", "error"))
     text = _choose_formula(text, table)
     named = expand(text)
     weight_column = [weights] if isinstance(weights, str) else []
     source = table.match([*named.mentioned, *weight_column])
-    candidates = _dot_candidates(text, named, table, source, weight_column)
+    candidates = _dot_candidates(text, named, table, source, weight_column) if dot is None else dot
+    roles = {"folds": folds, "groups": groups}
+    markers = {role: table.match([name])[name] for role, name in roles.items() if name is not None}
+    if dot is None:
+        candidates = [name for name in candidates if source.get(name, name) not in markers.values()]
     source |= table.match(name for name in candidates if name not in source)
     explicit = columns_of([*named.response, *named.variables, *named.offsets]) + weight_column
     wanted = list(dict.fromkeys([*explicit, *candidates]))
-    batch = table.read(list(dict.fromkeys(source[name] for name in wanted)))
+    batch = table.read(list(dict.fromkeys([*map(source.__getitem__, wanted), *markers.values()])))
+    marks = {role: batch.frame[name] for role, name in markers.items()}
     n_rows, places = batch.frame.height, batch.places
     if n_rows == 0:
         raise DataError(f"{table.name} has no rows of data. Check what produced it.")
@@ -150,7 +168,9 @@ def prepare(
     )
     weight = None if weight is None else weight[positions]
     imputes = missing == "impute"
-    return Dataset(inputs, y, trials, weight, positions, places, response, recipe, imputes, account)
+    rows = Dataset(inputs, y, trials, weight, positions, places, response, recipe, imputes, account)
+    codes: Any = {role: _group_codes(raw, reader, rows) for role, raw in marks.items()}
+    return replace(rows, **codes)
 
 
 def _choose_formula(text: str | None, table: Table) -> str:
@@ -330,10 +350,15 @@ def read_groups(groups: Any, data: Any, reading: Reading, rows: Dataset) -> Any:
         return np.asarray(groups)[rows.positions] if is_whole else groups
     with open_table(data, reading) as table:
         raw = table.read(list(table.match([groups]).values())).frame.to_series()
-        values = ColumnReader(reading, table.notation, rows.places).infer(raw, as_labels=True)[1]
     if len(raw) != rows.account.n_rows:
         raise DataError(f"{table.name} has changed since the fit. Fit again.")
-    codes = as_categories(values).codes[rows.positions]
+    return _group_codes(raw, ColumnReader(reading, table.notation, rows.places), rows)
+
+
+def _group_codes(raw: pl.Series, reader: ColumnReader, rows: Dataset) -> Ints:
+    codes = as_categories(reader.infer(raw, as_labels=True)[1]).codes[rows.positions]
     for row in rows.positions[codes < 0][:1]:
-        raise DataError(f"Column {quoted(groups)} has no value in {rows.places(row)}. Fill it in.")
+        raise DataError(
+            f"Column {quoted(raw.name)} has no value in {rows.places(row)}. Fill it in."
+        )
     return codes

@@ -1,0 +1,186 @@
+"""The unit of all cross-validation: one fold and one setting of the other parameters, walking C.
+
+A `Path` is picklable and `walk` is a plain function of it, so paths can run anywhere. `run` is the
+one place that hands them out.
+"""
+
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from separatrix import progress
+from separatrix.estimators.logistic import CERTAIN_SCORE
+from separatrix.linalg import pool
+from separatrix.linalg.arrays import Floats
+from separatrix.selection.folds import Fold, HeldOut, Split
+from separatrix.selection.predictions import Predictions
+
+Candidate = Mapping[str, Any]
+MOST_CANDIDATES = 100_000
+
+
+@dataclass(frozen=True)
+class Path:
+    fold: Fold
+    #: Unfitted, with every parameter set but the one that is walked.
+    estimator: Any
+    #: The values of C (or of a slack budget), from the simplest model on.
+    costs: tuple[float, ...]
+    #: What to keep of each fit: a function of its held-out predictions or, if `needs_estimator`,
+    #: of the fitted estimator and the `Split`.
+    judge: Callable[..., Any]
+    needs_estimator: bool = False
+
+
+@dataclass(frozen=True)
+class Step:
+    """How one cost did on one fold."""
+
+    verdict: Any = None
+    failure: Exception | None = None
+    fit_seconds: float = 0.0
+    score_seconds: float = 0.0
+
+
+def walked_parameter(estimator: Any) -> str:
+    return "budget" if hasattr(estimator, "budget") else "C"
+
+
+def with_parameters(estimator: Any, parameters: Candidate) -> Any:
+    """An unfitted copy. Our estimators never change a parameter, so none needs copying."""
+    return type(estimator)(**estimator.get_params(deep=False) | dict(parameters))
+
+
+def try_candidates(
+    estimator: Any,
+    candidates: Sequence[Candidate],
+    folds: Sequence[Fold],
+    judge: Callable[..., Any],
+    *,
+    needs_estimator: bool = False,
+    title: str = "Cross-validating",
+) -> list[list[Step]]:
+    """Each candidate's step on each fold. Those that differ only in C share a path."""
+    name = walked_parameter(estimator)
+    families: dict[Any, list[tuple[float, int]]] = {}
+    for index, candidate in enumerate(candidates):
+        others = tuple((k, _identity(v)) for k, v in sorted(candidate.items()) if k != name)
+        families.setdefault(others, []).append(
+            (candidate.get(name, getattr(estimator, name)), index)
+        )
+
+    paths, owners = [], []
+    for family in families.values():
+        costs, indices = zip(*sorted(family, reverse=name == "budget"), strict=True)
+        template = with_parameters(estimator, candidates[indices[0]])
+        paths += [Path(fold, template, costs, judge, needs_estimator) for fold in folds]
+        owners += [indices] * len(folds)
+    table: list[list[Step]] = [[] for _ in candidates]
+    for indices, steps in zip(owners, run(paths, title), strict=True):
+        for index, step in zip(indices, steps, strict=True):
+            table[index].append(step)
+    return table
+
+
+def _identity(value: Any) -> Any:
+    return value if isinstance(value, str | float | int | None) else id(value)
+
+
+def run(paths: Sequence[Path], title: str) -> list[list[Step]]:
+    """Walk every path, on all the threads that the caller may use."""
+    total, finished = sum(len(path.costs) for path in paths), []
+    # A user's own kernel function or scorer may not expect company.
+    is_serial = any(callable(getattr(path.estimator, "kernel", None)) for path in paths)
+    with pool.threads(1 if is_serial else None), progress.bar(title) as show:
+        workers = min(pool.width(), len(paths))
+
+        def walk_in_view(path: Path) -> list[Step]:
+            steps = []
+            for step in walk(path, workers):
+                steps.append(step)
+                finished.append(None)
+                show(len(finished) / total, f"{len(finished):,} of {total:,} fits")
+            return steps
+
+        return pool.run(walk_in_view, paths)
+
+
+def walk(path: Path, workers: int = 1) -> Iterator[Step]:
+    """Fit each cost from the last one's solution. `workers` paths share the memory at once."""
+    started = time.perf_counter()
+    parameters = {"warm_start": True}
+    if hasattr(path.estimator, "cache_size"):
+        parameters["cache_size"] = path.estimator.cache_size / workers
+    split = path.fold.load(with_parameters(path.estimator, parameters))
+    estimator, held_out = split.estimator, split.held_out
+    for cost, scores in zip(path.costs, _shortcut(path, split), strict=False):
+        pool.checkpoint()
+        try:
+            if scores is None:
+                setattr(estimator, walked_parameter(estimator), cost)
+                estimator.fit(split.X, **split.arguments)
+            fitted = time.perf_counter()
+            if path.needs_estimator:
+                verdict = path.judge(estimator, split)
+            else:
+                scores = held_out_scores(estimator, held_out) if scores is None else scores
+                verdict = path.judge(predictions(estimator, scores, held_out))
+            step = Step(verdict, None, fitted - started, time.perf_counter() - fitted)
+        except ValueError as failure:
+            step = Step(failure=failure.with_traceback(None))
+        yield step
+        started = time.perf_counter()
+
+
+def _shortcut(path: Path, split: Split) -> Iterable[Floats | None]:
+    """Held-out scores for each cost without a whole fit, or None where it takes one."""
+    if not path.needs_estimator and hasattr(split.estimator, "_path_scores"):
+        with suppress(ValueError):  # Whole fits take over, and say for each cost what is wrong.
+            yield from split.estimator._path_scores(path.costs, split)
+    while True:
+        yield None
+
+
+def held_out_scores(estimator: Any, held_out: HeldOut) -> Floats:
+    offset = {} if held_out.offset is None else {"offset": held_out.offset}
+    if getattr(estimator, "decision_function_shape", "ovr") != "ovr":
+        estimator.decision_function_shape = "ovr"
+    return estimator.decision_function(held_out.X, **offset)
+
+
+def predictions(estimator: Any, scores: Floats, held_out: HeldOut) -> Predictions:
+    """A class that the fold's training rows lacked gets no chance."""
+    n_classes, are_log_odds = len(held_out.classes), hasattr(estimator, "predict_proba")
+    if len(estimator.classes_) < n_classes:
+        known = scores if scores.ndim == 2 else scores[:, None] * (-0.5, 0.5)
+        scores = np.full((len(known), n_classes), min(known.min(), 0) - CERTAIN_SCORE)
+        scores[:, np.searchsorted(held_out.classes, estimator.classes_)] = known
+    if scores.ndim == 2:
+        predicted = scores.argmax(axis=1)
+    elif hasattr(estimator, "threshold"):
+        predicted = (special.expit(scores) >= estimator.threshold).astype(np.intp)
+    else:
+        predicted = (scores > 0).astype(np.intp)
+    weight = np.ones(len(scores)) if held_out.weight is None else held_out.weight
+    return Predictions(held_out.observed, predicted, scores, are_log_odds, weight, held_out.rows)
+
+
+def values(table: Sequence[Sequence[Step]], key: Any = None) -> Floats:
+    """The verdicts, or their entries at `key`, as candidates by folds. A failure is NaN."""
+    return np.array(
+        [
+            [math.nan if s.failure else s.verdict if key is None else s.verdict[key] for s in steps]
+            for steps in table
+        ],
+        dtype=np.float64,
+    )
+
+
+def first_failure(table: Sequence[Sequence[Step]]) -> Exception | None:
+    return next((step.failure for steps in table for step in steps if step.failure), None)
