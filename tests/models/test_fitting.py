@@ -58,6 +58,9 @@ def test_flights_meet_quasi_separation():
     with pytest.warns(sx.SeparationWarning, match="destLEX"):
         model = sx.logistic(formula, shared("data/flights.parquet"))
     assert (model.event, model.account.n_used) == (True, 327_346)
+    # From Newton's method with a QR factorisation, on the rows without that destination.
+    z = model.summary().coefficients["z"][1:3]
+    assert z == pytest.approx([1.4415671498452873, 108.03686138761428], rel=1e-7)
 
 
 def test_the_event_sets_the_sign():
@@ -146,3 +149,10 @@ def test_new_dates_are_read_in_their_own_order():
     expected = model.predict({"day": ["2024-01-02", "2024-01-13"]})
     assert model.predict({"day": ["01/02/2024", "01/13/2024"]}).equals(expected)
     assert model.predict({"day": ["02/01/2024"]}).equals(expected[:1])
+
+
+def test_the_training_table_is_known_again_with_its_columns_rearranged():
+    model = sx.logistic("sex ~ .", PENGUINS)
+    rearranged = PENGUINS[:, ::-1].rename(str.upper).with_columns(extra=pl.col("YEAR") % 2)
+    robust = model.summary(errors="HC0").to_dict()
+    assert model.summary(rearranged, errors="HC0").to_dict() == robust
