@@ -31,6 +31,9 @@ def run(
     output: Annotated[
         str | None, Option("-o", "--output", metavar="MODEL", help="Save the model here.")
     ] = None,
+    report: Annotated[
+        str | None, Option(metavar="HTML", help="Write a report here, with cross-validation.")
+    ] = None,
     as_json: options.Json = False,
     event: Annotated[str | None, Option(metavar="LABEL", help="The class to predict.")] = None,
     cost: Annotated[
@@ -110,11 +113,14 @@ def run(
     settings |= given(letter_case=letter_case)
 
     from separatrix.models import fitting
+    from separatrix.models.pictures import report_path
     from separatrix.tables.sources import file_behind
     from separatrix.tables.writing import check_destination
 
     if output is not None:
         check_destination(output, [file_behind(data)])
+    if report is not None:
+        report_path(report, [file_behind(data)], beside=output)
     with warnings.catch_warnings():
         if sys.stdout.isatty() and not as_json:  # The account on the screen has the warnings.
             warnings.simplefilter("ignore")
@@ -124,6 +130,8 @@ def run(
     print_model(fitted, fitted.summary(**summary) if model == "logistic" else None, as_json=as_json)
     if output is not None:
         say(f"Saved the model as {output}")
+    if report is not None:
+        say(f"Saved the report as {fitted.report(report)}")
 
 
 def _gamma(text: str | None) -> float | str | None:

@@ -146,8 +146,13 @@ class PictureMethods:
         return summary, {name: "{}: {} vs {}".format(*parts) for name, parts in levels}
 
 
-def report_path(path: str | os.PathLike[str], inputs: list[Path | None]) -> Path:
+def report_path(
+    path: str | os.PathLike[str], inputs: list[Path | None], beside: str | None = None
+) -> Path:
+    """`beside` is a file that is about to be written too."""
     target = writing.check_destination(path, inputs)
+    if beside is not None and Path(beside).expanduser().resolve() == target.resolve():
+        raise DataError("The model and its report need different names.")
     if target.suffix.lower() not in (".html", ".htm"):
         raise DataError(f"A report is a web page, so end its name in .html, not {target.name!r}.")
     return target

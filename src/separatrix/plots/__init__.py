@@ -4,5 +4,22 @@ from separatrix.plots.boundaries import boundary
 from separatrix.plots.curves import logit, odds, sigmoid
 from separatrix.plots.effects import effect
 from separatrix.plots.forest import odds_ratios
+from separatrix.plots.performance import calibration, confusion, precision_recall, roc, thresholds
+from separatrix.plots.searches import tuning
+from separatrix.plots.shrinkage import coefficient_path
 
-__all__ = ["boundary", "effect", "logit", "odds", "odds_ratios", "sigmoid"]
+__all__ = [
+    "boundary",
+    "calibration",
+    "coefficient_path",
+    "confusion",
+    "effect",
+    "logit",
+    "odds",
+    "odds_ratios",
+    "precision_recall",
+    "roc",
+    "sigmoid",
+    "thresholds",
+    "tuning",
+]

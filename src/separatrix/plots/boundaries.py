@@ -48,6 +48,7 @@ def boundary(
         score most are chosen, and the figure is a slice with the others held.
     at : dict, optional
         Where to hold other features. By default at their medians or commonest values.
+        Holding a category draws only its rows, and takes the medians among them.
     new : table, dict or array, optional
         Points to draw as stars.
     candidates : Hyperplane, or a list or dict of them, optional
@@ -82,6 +83,7 @@ def boundary(
     if shade == "probability" and not gives_probabilities:
         raise ValueError("This fit gives no probabilities to shade. Fit with probability=True.")
 
+    view.focus(at)
     is_flat = hasattr(ax, "name") and ax.name != "3d"
     shown = _given(view, features) if features is not None else _chosen(view, at, is_flat)
     held = view.held(at, shown)
@@ -98,13 +100,13 @@ def boundary(
     )
     if rule is not None and len(shown) < len(view.names):
         scene.notes.append(
-            f"A slice at {view.holding(held, shown)}. Rows keep their own values of these, "
-            "so a row can seem to be on the wrong side."
+            f"A slice at {view.holding(held, shown)}. Rows off the slice can seem to be on the "
+            "wrong side."
         )
     if view.shares is not None and len(shown) > 1:
         scene.notes.append("Each row is drawn as its commoner outcome.")
 
-    height = 5.2 + 0.2 * min(len(view.classes) // 4, 8) - 0.8 * (len(shown) == 1)
+    height = 4.3 if len(shown) == 1 else 5
     ax = canvas.axes(ax, (6.4, height), "3d" if len(shown) == 3 else None)
     (profile, regions, planes)[len(shown) - 1].draw(ax, scene, shade)
     title = "Candidate hyperplanes" if scene.candidates else "The rows, by class"

@@ -2,12 +2,13 @@
 
 import math
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib import colors, dates, ticker
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.transforms import ScaledTranslation
 
@@ -23,6 +24,7 @@ DASHED, DOTTED = (0, (4, 3)), (0, (1, 2))
 #: Users' text is never read as mathematics or TeX.
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 SIZE = (6.4, 4.8)
+_LINES = ("-", (0, (5, 1.5)), (0, (1, 1)), (0, (5, 1.5, 1, 1.5)))
 _SMALL = 9
 _LETTERS_PER_INCH = 14.5
 _MOST_IN_LEGEND = 40
@@ -30,9 +32,22 @@ _MOST_IN_LEGEND = 40
 Entry = tuple[Any, str]
 
 
+class _OwnLayout(ConstrainedLayoutEngine):
+    """Marks a figure that was made here, and so may be resized to fit its content."""
+
+
+def _make_room(ax: Any, lines: int) -> None:
+    if isinstance(ax.figure.get_layout_engine(), _OwnLayout):
+        ax.figure.set_figheight(ax.figure.get_figheight() + 0.18 * max(lines, 0))
+
+
+def _sheet() -> dict[str, Any]:
+    return {"layout": _OwnLayout(h_pad=0.1, w_pad=0.1), "facecolor": "white"}
+
+
 def blank(size: tuple[float, float] = SIZE) -> Figure:
     """A figure that pyplot does not know of, for writing to a file."""
-    return Figure(size, layout="constrained", facecolor="white")
+    return Figure(size, **_sheet())
 
 
 def axes(ax: Any, size: tuple[float, float] = SIZE, projection: str | None = None) -> Any:
@@ -40,7 +55,7 @@ def axes(ax: Any, size: tuple[float, float] = SIZE, projection: str | None = Non
     if ax is None:
         from matplotlib import pyplot
 
-        ax = pyplot.figure(figsize=size, layout="constrained", facecolor="white")
+        ax = pyplot.figure(figsize=size, **_sheet())
     elif isinstance(ax, Figure):
         # The figure keeps its width, and takes the height that its content needs.
         ax.set_figheight(size[1] * min(max(ax.get_figwidth() / size[0], 0.95), 1.5))
@@ -66,7 +81,7 @@ def short(text: object, most: int = 40) -> str:
 
 def brief(value: float) -> str:
     """A number to about three significant digits."""
-    if 1000 <= abs(value) < 1e7:
+    if 1000 <= abs(value) < 999_999.5:
         return f"{value:,.0f}"
     return f"{value + 0:.3g}".replace("inf", "∞").replace("e+0", "e").replace("e-0", "e-")
 
@@ -89,7 +104,8 @@ def heading(ax: Any, title: str, notes: Sequence[str] = (), *, from_edge: bool =
     With `from_edge` they start over the row labels, which leave the axes narrow.
     """
     width = _letters(ax)
-    lines = textwrap.wrap(printable(" ".join(filter(None, notes))), width)
+    lines = textwrap.wrap(printable(" ".join(filter(None, notes))), int(1.08 * width))
+    _make_room(ax, len(lines) - 1)
     from_edge = from_edge and bool(ax.get_yticklabels())
     anchor = (ax.yaxis.get_tightbbox, "axes fraction") if from_edge else "axes fraction"
     note = ax.annotate(
@@ -132,7 +148,7 @@ def log_ticks(axis: Any) -> None:
         axis.set_major_locator(ticker.MaxNLocator(5))
     else:
         steps = (1, 2, 5) if decades < 2 else (1,)
-        axis.set_major_locator(ticker.LogLocator(subs=steps, numticks=6))
+        axis.set_major_locator(ticker.LogLocator(subs=steps, numticks=6 if decades < 8 else 5))
     axis.set_major_formatter(lambda value, _: f"{value:.4g}" if decades < 0.7 else brief(value))
     axis.set_minor_locator(ticker.NullLocator())
 
@@ -163,6 +179,9 @@ def legend(ax: Any, entries: Sequence[Entry], drop: float = 0.48) -> None:
         for count in range(2, len(texts) + 1):
             widths = [max(map(len, part)) + 6 for part in np.array_split(texts, count)]
             columns = count if sum(widths) <= _letters(ax) + 4 else columns
+        rows = math.ceil(len(texts) / columns)
+        columns = math.ceil(len(texts) / rows)
+        _make_room(ax, rows - 1)
         below = ax.transAxes + ScaledTranslation(0, -drop, ax.figure.dpi_scale_trans)
         place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below}
         place |= {"frameon": False, "borderaxespad": 0}
@@ -180,6 +199,20 @@ def legend(ax: Any, entries: Sequence[Entry], drop: float = 0.48) -> None:
     )
     for shown, text in zip(made.get_texts(), texts, strict=True):
         shown.set(text=text, **LITERAL)
+
+
+def key(ax: Any, shaded: Any, title: str, ticks: Any, text: Callable[[float], str] = brief) -> None:
+    """A colour bar beside the axes."""
+    bar = ax.figure.colorbar(shaded, ax=ax, fraction=0.04, pad=0.03, aspect=28)
+    bar.set_ticks(ticks, labels=[text(float(tick)) for tick in ticks])
+    bar.outline.set(edgecolor=FAINT, linewidth=0.5)
+    bar.ax.tick_params(which="both", length=0, labelsize=_SMALL, labelcolor=INK)
+    bar.set_label(title, color=INK, fontsize=_SMALL, **LITERAL)
+
+
+def series(place: int) -> dict[str, Any]:
+    """The look of one curve among several, which differ in more than colour."""
+    return {"color": PALETTE[place % len(PALETTE)], "linestyle": _LINES[place % len(_LINES)]}
 
 
 def class_colors(classes: Sequence[str], chosen: Any = None) -> list[str]:

@@ -63,6 +63,8 @@ def _curve(
         is_left = x - left > 0.3 * (right - left) and y < heights[1] - 0.1 * np.ptp(heights)
         place = {"ha": "right", "va": "bottom"} if is_left else {"ha": "left", "va": "top"}
         shift = (-5, 4) if is_left else (6, -4)
+        if not is_left and y < heights[0] + 0.1 * np.ptp(heights):
+            place, shift = {"ha": "center", "va": "bottom"}, (0, 8)
         text = f"{canvas.brief(x)} → {canvas.brief(y)}"
         ax.annotate(text, (x, y), shift, textcoords="offset points", color=INK, size=9, **place)
     return ax

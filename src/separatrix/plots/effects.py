@@ -19,7 +19,6 @@ from separatrix.plots.view import Feature, View, Viewable, view_of
 
 _MOST_CURVES = len(canvas.PALETTE)
 _MOST_LEVELS = 25
-_LINES = ("-", (0, (5, 1.5)), (0, (1, 1)), (0, (5, 1.5, 1, 1.5)))
 
 
 def effect(
@@ -59,11 +58,14 @@ def effect(
     view = view_of(fitted, data, y, names)
     rule, is_binary = field.rule_of(view), len(view.classes) == 2
     if not (is_binary or rule.is_probability):
-        raise ValueError("Effects among many classes need probabilities. Fit with probability=True.")
+        raise ValueError(
+            "Effects among many classes need probabilities. Fit with probability=True."
+        )
     if by is not None and not is_binary:
         raise ValueError("Many classes get a curve each, so by= (--by) does not apply. Use at=.")
     if not view.names:
         raise DataError("The fit has no features, so there is no effect to draw.")
+    view.focus(at)
     group = None if by is None else view.find(by)
     if feature is None:
         taken = {*view.held(at, []), group and group.name}
@@ -112,7 +114,7 @@ def _covariance(fitted: Any, view: View, summary: Summary | None) -> Any:
     estimator = view.estimator
     if summary is None and isinstance(estimator, LogisticRegression) and not estimator.penalised:
         if isinstance(fitted, Viewable):
-            return fitted.summary().covariance  # type: ignore[attr-defined]
+            return fitted.summary().covariance
         summary = summarise(estimator, view.named(view.rows.X), estimator.classes_[view.codes])
     return summary and summary.covariance
 
@@ -161,7 +163,7 @@ def _draw_curves(
 ) -> None:
     entries = []
     for place, (name, (curve, low, high)) in enumerate(shown.items()):
-        look = {"color": canvas.PALETTE[place], "linestyle": _LINES[place % len(_LINES)]}
+        look = canvas.series(place)
         ax.fill_between(xs, low, high, color=look["color"], alpha=0.16, linewidth=0, gid="band")
         ax.plot(xs, curve, linewidth=2, gid="curve", **look)
         entries += [(canvas.line(**look), name)] * bool(name)

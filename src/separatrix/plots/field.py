@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 
-from separatrix.estimators import svm_scores, validation
+from separatrix.estimators import validation
 from separatrix.estimators.linear_svc import LinearSVC
 from separatrix.estimators.logistic import LogisticRegression
 from separatrix.estimators.svm_base import PairwiseSVM
 from separatrix.linalg.arrays import Floats, Ints
+from separatrix.plots import radial
 from separatrix.plots.view import Feature, Rows, View
 
 _TINY, _FAR = 1e-12, 1e6
@@ -92,18 +93,14 @@ def scores_at(view: View, settings: Mapping[str, Any], count: int) -> Floats:
 
 def field_at(view: View, rule: Rule, settings: Mapping[str, Any], count: int) -> Field:
     if len(view.classes) == 2:
-        return _of_two(scores_at(view, settings, count), rule)
-    found = np.tile([-1.0, np.nan], (count, 1))
+        return of_two(scores_at(view, settings, count), rule)
+    found, fit = np.tile([-1.0, np.nan], (count, 1)), view.estimator
     for places, rows in view.pieces(settings, count):
-        if isinstance(view.estimator, PairwiseSVM) and not rule.is_probability:
-            found[places] = view.estimator._scores(
-                view.named(rows.X), lambda pairs: _by_duels(pairs, len(view.classes))
-            )
+        if isinstance(fit, PairwiseSVM):
+            found[places] = fit._scores(view.named(rows.X), lambda pairs: _by_pairs(fit, pairs))
         else:
-            each = scores(view, rows)
-            second, first = np.partition(each, -2, axis=1)[:, -2:].T
-            found[places] = np.column_stack([each.argmax(axis=1), first - second])
-    return Field(found[:, 0].astype(np.intp), np.maximum(found[:, 1], _TINY))
+            found[places] = _by_scores(scores(view, rows))
+    return _of_many(found)
 
 
 def field_over(
@@ -111,22 +108,38 @@ def field_over(
 ) -> Field:
     """The field on the grid of two features' `ticks`, with a row for each of the second's."""
     across, up = ticks.values()
-    if (radial := _radial_grid(view, held, ticks)) is not None:
-        return _of_two(radial, rule)
-    mesh = dict(zip(ticks, (part.ravel() for part in np.meshgrid(across, up)), strict=True))
-    flat = field_at(view, rule, {**held, **mesh}, len(across) * len(up))
+    if (pairs := radial.pair_scores(view, held, ticks)) is None:
+        mesh = dict(zip(ticks, (part.ravel() for part in np.meshgrid(across, up)), strict=True))
+        flat = field_at(view, rule, {**held, **mesh}, len(across) * len(up))
+    elif len(view.classes) == 2:
+        flat = of_two(pairs[0], rule)
+    else:
+        parts = np.array_split(pairs, len(up) // 16 + 1, axis=1)
+        flat = _of_many(np.vstack([_by_pairs(view.estimator, part) for part in parts]))
     return Field(flat.winner.reshape(len(up), -1), flat.lead.reshape(len(up), -1))
 
 
-def _of_two(score: Floats, rule: Rule) -> Field:
+def _of_many(found: Floats) -> Field:
+    return Field(found[:, 0].astype(np.intp), np.maximum(found[:, 1], _TINY))
+
+
+def _by_scores(each: Floats) -> Floats:
+    second, first = np.partition(each, -2, axis=1)[:, -2:].T
+    return np.column_stack([each.argmax(axis=1), first - second])
+
+
+def of_two(score: Floats, rule: Rule) -> Field:
     is_event = score >= rule.cut if rule.is_probability else score > rule.cut
     lead = np.maximum(np.abs(score - rule.cut), _TINY)
     return Field(np.where(np.isnan(score), -1, is_event), lead)
 
 
-def _by_duels(pair_scores: Floats, n_classes: int) -> Floats:
+def _by_pairs(fit: PairwiseSVM, pair_scores: Floats) -> Floats:
     """The winner by votes, and its score in its closest duel, which is 1 at the margin."""
-    winner = svm_scores.votes(pair_scores, n_classes).argmax(axis=1)
+    each, n_classes = fit._class_scores(pair_scores), len(fit.classes_)
+    if fit.calibration_ is not None:
+        return _by_scores(each)
+    winner = each.argmax(axis=1)
     first, second = np.triu_indices(n_classes, 1)
     duels = np.zeros((n_classes, n_classes), np.intp)
     duels[first, second] = duels[second, first] = np.arange(len(first))
@@ -134,43 +147,6 @@ def _by_duels(pair_scores: Floats, n_classes: int) -> Floats:
     own = np.take_along_axis(pair_scores, duels[winner].T, axis=0) * np.sign(rivals - winner)
     closest = np.where(rivals == winner, np.inf, own).min(axis=0)
     return np.column_stack([winner, np.maximum(closest, 1e-3 * np.abs(closest))])
-
-
-def _radial_grid(
-    view: View, held: Mapping[str, float], ticks: Mapping[str, Floats]
-) -> Floats | None:
-    """Scores on the grid as one matrix product, where the kernel splits into a factor per axis.
-
-    exp(-γ(a² + b² + c²)) = exp(-γa²)·exp(-γb²)·exp(-γc²), so a 300 x 300 grid needs 600
-    exponentials for each support vector, not 90,000.
-    """
-    fit = view.estimator
-    if not (isinstance(fit, PairwiseSVM) and fit.kernel == "rbf" and len(view.classes) == 2):
-        return None
-    if sparse.issparse(view.rows.X) or sparse.issparse(fit.support_vectors_):
-        return None
-    columns = [view.own_column(name) for name in ticks]
-    typical = view.encode(held, 1).X
-    if None in columns or not len(typical):
-        return None
-    spread = np.broadcast_to(fit.scale_, len(typical[0])) / np.sqrt(fit.gamma_)
-    vectors, total = fit.support_vectors_, fit.intercept_[0]
-    for start in range(0, len(vectors), 4096):
-        some = vectors[start : start + 4096]
-        rest = np.delete((some - typical) / spread, columns, axis=1)
-        across, up = (
-            _bell(np.square((values[:, None] - some[:, j]) / spread[j]))
-            for values, j in zip(ticks.values(), columns, strict=True)
-        )
-        weight = fit.dual_coef_[0, start : start + 4096] * _bell(np.square(rest).sum(axis=1))
-        total = total + (up * weight) @ across.T
-    slope, shift = (1, 0) if fit.calibration_ is None else fit.calibration_[0]
-    return slope * total + shift
-
-
-def _bell(squares: Floats) -> Floats:
-    # The floor keeps products of three factors out of the slow, subnormal range.
-    return np.exp(-np.minimum(squares, 200))
 
 
 def by_influence(view: View, numeric: bool = True) -> list[Feature]:

@@ -132,9 +132,9 @@ def _chosen(table: Table, most: int, notes: list[str]) -> Ints:
 
 def _whiskers(ax: Any, logs: Floats, colors: Sequence[str]) -> None:
     finite = np.r_[logs[np.isfinite(logs)].clip(-_REACH, _REACH), -0.05, 0.05]
-    room = 0.07 * np.ptp(finite)
+    room = (0.25 if (np.abs(logs) > _REACH).any() else 0.07) * np.ptp(finite)
     left, right = finite.min() - room, finite.max() + room
-    inside = np.exp(logs.clip(left + room / 3, right - room / 3))
+    inside = np.exp(logs.clip(left + room / 6, right - room / 6))
     for place, color in enumerate(colors):
         ax.plot(inside[1:, place], [place] * 2, color=color, linewidth=1.8, gid="interval")
         if abs(logs[0, place]) <= _REACH:

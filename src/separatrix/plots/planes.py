@@ -47,7 +47,9 @@ def draw(ax: Any, scene: Scene, shade: str) -> None:
         is_margin = name.endswith("margin")
         face = to_rgba(color, 0 if is_margin or shade == "none" else 0.14)
         look = {"linewidths": 0.8, "linestyles": [DASHED]} if is_margin else {"linewidths": 1.4}
-        shape = Poly3DCollection([low + outline * size], facecolors=[face], edgecolors=color, **look)
+        shape = Poly3DCollection(
+            [low + outline * size], facecolors=[face], edgecolors=color, **look
+        )
         shape.set_gid(name)
         ax.add_collection3d(shape)
         return True
@@ -79,7 +81,7 @@ def draw(ax: Any, scene: Scene, shade: str) -> None:
     along = np.degrees(np.arctan2(slopes[0][1], slopes[0][0])) + 90 + 12 if slopes else -60
     quarter, within = divmod(along % 180 - 180, 90)
     ax.view_init(elev=14, azim=90 * quarter + np.clip(within, 18, 72))
-    ax.set_box_aspect(None, zoom=0.92)
+    ax.set_box_aspect(None, zoom=1)
     ax.grid(False)
     for axis, feature in zip((ax.xaxis, ax.yaxis, ax.zaxis), scene.features, strict=True):
         axis.pane.set(facecolor="#f6f8fa", edgecolor=FAINT, alpha=1)

@@ -40,7 +40,8 @@ class Points:
         # The larger classes go underneath, so that they cannot hide the rare ones.
         sizes = np.bincount(codes, minlength=len(self.colors))
         for code in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]:
-            look = {"color": self.colors[code], "marker": canvas.marker(code), "s": area}
+            look: dict[str, Any] = {"color": self.colors[code], "marker": canvas.marker(code)}
+            look["s"] = area * (1.4 if look["marker"] in "^v<>" else 1)
             look |= {"edgecolors": "white", "linewidths": area / 80, "alpha": 0.9}
             scatter(codes == code, f"class-{code}", **look)
         entries = [
@@ -63,7 +64,10 @@ class Points:
 
 
 def choose(view: View, rule: field.Rule | None, colors: Any, most: int | None) -> Points:
-    shown, notes = thinned(view.codes, most)
+    shown, notes = thinned(view.codes[view.among], most)
+    shown = np.arange(len(view.codes))[view.among][shown]
+    if not isinstance(view.among, slice):
+        notes.append("Only rows of the chosen category are drawn.")
     support, violators = np.zeros((2, len(shown)), bool)
     estimator = view.estimator
     if hasattr(estimator, "support_") and rule is not None:

@@ -20,6 +20,8 @@ def draw(ax: Any, scene: Scene, shade: str) -> None:
     heights = view.codes.astype(np.float64)
     if rule is not None and has_curve:
         heights = heights if rule.is_probability else 2 * heights - 1
+    else:
+        heights += np.random.default_rng(0).uniform(-0.25, 0.25, len(heights)) * (len(heights) > 50)
     scene.entries += scene.points.draw(
         ax, [feature.values, heights if view.shares is None else view.shares]
     )

@@ -100,17 +100,15 @@ def _probabilities(ax: Any, scene: Scene, rule: Rule, xs: Floats, ys: Floats, fo
             tints = [canvas.tint(colors[code], strength) for strength in (0.05, 0.13, 0.24)]
             levels = [0, np.log(3), np.log(20), 1e300]
             ax.contourf(xs, ys, found.towards(code), levels, colors=tints, zorder=0)
-        scene.notes.append("Shading deepens where a class is 3 and 20 times as likely as any other.")
+        scene.notes.append(
+            "Shading deepens where a class is 3 and 20 times as likely as any other."
+        )
         return
     middles = (_PROBABILITIES[1:] + _PROBABILITIES[:-1]) / 2
-    tints = [canvas.tint(colors[int(p > 0.5)], 0.72 * abs(p - 0.5)) for p in middles]
+    tints = [canvas.tint(colors[int(p > 0.5)], 0.6 * abs(p - 0.5)) for p in middles]
     probability = special.expit(found.towards(1) + rule.cut).clip(1e-9, 1 - 1e-9)
     bands = ax.contourf(xs, ys, probability, _PROBABILITIES, colors=tints, zorder=0)
-    bar = ax.figure.colorbar(bands, ax=ax, fraction=0.04, pad=0.03, aspect=28, ticks=[0, 0.5, 1])
-    bar.outline.set_visible(False)
-    bar.ax.tick_params(length=0, labelsize=9, labelcolor=INK)
-    text = f"Probability of {canvas.short(scene.view.event, 26)}"
-    bar.set_label(text, color=INK, fontsize=9, **canvas.LITERAL)
+    canvas.key(ax, bands, f"Probability of {canvas.short(scene.view.event, 26)}", [0, 0.5, 1])
 
 
 def _candidates(ax: Any, scene: Scene, limits: tuple[tuple[float, float], ...]) -> None:

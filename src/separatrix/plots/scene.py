@@ -34,7 +34,7 @@ class Scene:
     entries: list[Entry] = field(default_factory=list)
 
     def limits(self, axis: int) -> tuple[float, float]:
-        return span([self.features[axis].values, *self.new[axis : axis + 1]])
+        return span([self.features[axis].values[self.view.among], *self.new[axis : axis + 1]])
 
     def found_boundary(self) -> None:
         rule, at = self.rule, ""

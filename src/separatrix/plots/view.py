@@ -35,12 +35,11 @@ class Feature:
     #: Whether the numbers count days since 1970.
     is_date: bool = False
 
-    @cached_property
-    def typical(self) -> float:
-        """A middle value that some row has, or the commonest level."""
+    def typical(self, among: Any) -> float:
+        """A middle value that one of these rows has, or their commonest level."""
         if self.levels is not None:
-            return float(np.bincount(self.values.astype(np.intp)).argmax())
-        return float(np.quantile(self.values, 0.5, method="lower"))
+            return float(np.bincount(self.values[among].astype(np.intp)).argmax())
+        return float(np.quantile(self.values[among], 0.5, method="lower"))
 
     def text(self, value: float) -> str:
         if self.levels is not None:
@@ -78,7 +77,9 @@ class Rows:
 class View(ABC):
     #: None where only candidate hyperplanes are drawn.
     estimator: Any
+    #: Of the features, and of the columns of X that are made from them.
     names: Sequence[str]
+    column_names: Sequence[str]
     classes: Sequence[str]
     rows: Rows
     #: Each row's position in `classes`.
@@ -89,6 +90,10 @@ class View(ABC):
     response: str = ""
     #: Where the second of two classes takes over, if not where the estimator says.
     threshold: float | None = None
+    #: Those of `fit`, where there is more to them than the classes.
+    arguments: dict[str, Any] | None = None
+    #: The rows that are drawn, and that set the typical values.
+    among: Bools | slice = slice(None)
     #: What a reader should know of the rows.
     notes: Sequence[str] = ()
 
@@ -112,6 +117,10 @@ class View(ABC):
     @abstractmethod
     def own_column(self, name: str) -> int | None:
         """The column of X that is this feature, unless other columns depend on it too."""
+
+    def fit_arguments(self) -> dict[str, Any]:
+        """What, besides X, fits the estimator to these rows again."""
+        return self.arguments or {"y": self.estimator.classes_[self.codes]}
 
     def shortlist(self) -> Sequence[str]:
         """The features worth trying, when a figure must choose some."""
@@ -137,6 +146,15 @@ class View(ABC):
             raise ValueError(f"{name!r} varies in this figure, so at= (--at) cannot hold it too.")
         return found
 
+    def focus(self, at: Mapping[Any, Any] | None) -> None:
+        """Where a user holds a category, attend to its rows: what is typical depends on it."""
+        chosen = np.ones(len(self.codes), bool)
+        for name, value in self.held(at, []).items():
+            if (feature := self.feature(name)).levels is not None:
+                chosen &= feature.values == value
+        if chosen.any() and not chosen.all():
+            self.among = chosen
+
     def holding(self, held: Mapping[str, float], moving: Sequence[Feature]) -> str:
         """Say where the features that do not vary are held."""
         shown = {feature.name for feature in moving}
@@ -144,7 +162,8 @@ class View(ABC):
         rest = [n for n in self.names[:20] if n not in shown and n not in held]
         named = [*held, *rest] if count <= _MOST_NAMED else list(held)
         parts = [
-            f"{canvas.short(f.name, 28)} = {canvas.short(f.text(held.get(f.name, f.typical)), 24)}"
+            f"{canvas.short(f.name, 28)} = "
+            + canvas.short(f.text(held.get(f.name, f.typical(self.among))), 24)
             for f in map(self.feature, named)
         ]
         if count > len(named):
@@ -181,6 +200,11 @@ class Viewable(Protocol):
     def _view(self, data: Any) -> View:
         """The fit with a labelled table, or with its training rows if `data` is None."""
 
+    def summary(self) -> Summary: ...
+
+    def evaluate(self, data: Any) -> Any:
+        """A result with `metrics`."""
+
     def _readable_summary(self, data: Any) -> tuple[Summary, Mapping[str, str]]:
         """A logistic fit's summary in steps that suit its columns, and plain names for terms."""
 
@@ -190,7 +214,7 @@ class MatrixView(View):
         self, estimator: Any, X: Features, codes: Ints, names: Sequence[str], classes: Sequence[str]
     ) -> None:
         self.estimator, self.rows, self.codes = estimator, Rows(X), codes
-        self.names, self.classes = names, classes
+        self.names, self.column_names, self.classes = names, names, classes
         self._places = {name: place for place, name in enumerate(names)}
 
     def feature(self, name: str) -> Feature:

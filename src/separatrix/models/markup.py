@@ -1,0 +1,44 @@
+"""HTML from parts. Every string is escaped unless it is already `Html`."""
+
+from collections.abc import Iterable, Sequence
+from html import escape
+
+from separatrix.inference.table import printable
+
+
+class Html(str):
+    """Markup that is safe as it stands."""
+
+
+def join(parts: Iterable[str]) -> Html:
+    return Html("".join(p if isinstance(p, Html) else escape(printable(p)) for p in parts))
+
+
+def tag(name: str, *children: str, **attributes: str) -> Html:
+    """An element. Write ``class_`` for the attribute class."""
+    listed = "".join(f' {key.rstrip("_")}="{join([v])}"' for key, v in attributes.items())
+    return Html(f"<{name}{listed}>" + ("" if name == "img" else f"{join(children)}</{name}>"))
+
+
+def bullets(lines: Iterable[str]) -> Html:
+    items = [tag("li", line) for line in lines]
+    return tag("ul", *items) if items else Html()
+
+
+def table(
+    title: str, head: Sequence[str], rows: Iterable[Sequence[str]], left: Sequence[int] = (0,)
+) -> Html:
+    """Columns are set to the right, except for those in `left`."""
+
+    def line(name: str, cells: Sequence[str]) -> Html:
+        sides = (f"text-align:{'left' if k in left else 'right'}" for k in range(len(cells)))
+        return tag("tr", *(tag(name, c, style=side) for c, side in zip(cells, sides, strict=True)))
+
+    caption = tag("caption", title, style="caption-side:top;text-align:left;font-weight:bold")
+    body = tag("tbody", *(line("td", row) for row in rows))
+    return scrolling(tag("table", caption, tag("thead", line("th", head)), body))
+
+
+def scrolling(content: Html) -> Html:
+    """A table that is wider than a phone scrolls by itself, and the page does not."""
+    return tag("div", content, class_="wide", style="overflow-x:auto")
