@@ -77,6 +77,9 @@ def run(
     tol: Annotated[float | None, Option(help="The optimality gap to reach.")] = None,
     max_iter: Annotated[int | None, Option(help="The most steps to take.")] = None,
     n_jobs: Annotated[int | None, Option(help="How many threads.  [default: all]")] = None,
+    device: Annotated[
+        str | None, Option(metavar="NAME", help="cuda, or such as cuda:1, to fit on a GPU.")
+    ] = None,
     level: options.Level = None,
     intervals: options.Intervals = None,
     errors: options.Errors = None,
@@ -108,6 +111,7 @@ def run(
     settings |= given(scoring=scoring, tune_rule=tune_rule, random_state=random_state)
     settings |= given(threshold=threshold, costs=choosing.costs(costs), sensitivity=sensitivity)
     settings |= given(class_weight=_class_weight(class_weight), tol=tol, max_iter=max_iter)
+    settings |= given(device=device)
     settings |= given(n_jobs=n_jobs, separator=separator, decimal=decimal, encoding=encoding)
     settings |= given(sheet=sheet, date_format=date_format, na_values=na_values)
     settings |= given(letter_case=letter_case)

@@ -20,10 +20,9 @@ from separatrix.linalg import pool
 Device: TypeAlias = Any
 Tensor: TypeAlias = Any
 
-_CPU_TILE_BYTES = 1 << 22
-# Larger tiles would save no time, and would delay Ctrl-C.
-_LARGEST_TILE_BYTES = 1 << 29
-_WAY_OUT = 'Use device="cpu" (--device cpu)'
+# Smaller tiles would crawl, and larger ones would save no time and delay Ctrl-C.
+_SMALLEST_TILE_BYTES, _LARGEST_TILE_BYTES = 1 << 22, 1 << 29
+_WAY_OUT = "Use device='cpu' (--device cpu)"
 
 
 def is_tensor(value: Any) -> bool:
@@ -115,12 +114,12 @@ def placed(values: Any, device: Device) -> Any:
 def tile_bytes(device: Device) -> int:
     """The size of one temporary array, of which every thread may hold a few."""
     if device.type == "cpu":
-        return _CPU_TILE_BYTES
+        return _SMALLEST_TILE_BYTES
     from torch import cuda
 
     spare = cuda.memory_reserved(device) - cuda.memory_allocated(device)
     free = cuda.mem_get_info(device)[0] + spare
-    return int(min(free // (8 * pool.width()), _LARGEST_TILE_BYTES))
+    return int(np.clip(free // (8 * pool.width()), _SMALLEST_TILE_BYTES, _LARGEST_TILE_BYTES))
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from typing import Any, Unpack
 
 from separatrix.estimators import validation
 from separatrix.estimators.logistic import LogisticRegression
+from separatrix.linalg import devices
 from separatrix.models import folding, training, tuner
 from separatrix.models.model import Model
 from separatrix.models.procedure import Procedure
@@ -46,6 +47,7 @@ def logistic(
     max_iter: int | None = None,
     random_state: int = 0,
     n_jobs: int | None = None,
+    device: str | None = None,
     **reading: Unpack[ReadingOptions],
 ) -> Model:
     """Fit a logistic regression to a table. It has no penalty unless `C` is given.
@@ -89,7 +91,7 @@ def logistic(
         Penalise numeric columns as if standardised. Coefficients stay in the data's units.
     random_state : int, default=0
         Seeds the folds.
-    tol, max_iter, n_jobs
+    tol, max_iter, n_jobs, device
         As in `LogisticRegression`.
     **reading
         `separator`, `decimal`, `encoding`, `sheet`, `date_format`, `na_values` and `letter_case`.
@@ -108,6 +110,7 @@ def logistic(
         firth=firth,
         class_weight=class_weight,
         scale=scale and (C is not None or bool(tune)),
+        device=_present(device),
         **_given(tol=tol, max_iter=max_iter, n_jobs=n_jobs),
     )
     search = tuner.request(
@@ -148,6 +151,7 @@ def svm(
     cache_size: float | None = None,
     random_state: int | None = None,
     n_jobs: int | None = None,
+    device: str | None = None,
     **reading: Unpack[ReadingOptions],
 ) -> Model:
     """Fit a support vector machine to a table.
@@ -178,7 +182,7 @@ def svm(
         As in `Model.with_threshold`.
     scale : bool, default=True
         Standardise the numeric columns. Indicators of categories are left alone.
-    tol, max_iter, cache_size, random_state, n_jobs
+    tol, max_iter, cache_size, random_state, n_jobs, device
         As in `SVC`.
 
     Returns
@@ -205,6 +209,7 @@ def svm(
         "class_weight": class_weight,
         "scale": scale,
         "random_state": random_state,
+        "device": _present(device),
         **_given(C=C, tol=tol, max_iter=max_iter, cache_size=cache_size, n_jobs=n_jobs),
     }
     template = SVC(**parameters) if budget is None else BudgetSVC(budget, **parameters)
@@ -213,6 +218,12 @@ def svm(
     chosen = Threshold.asked(threshold, costs, sensitivity)
     procedure = Procedure(template, search, chosen, random_state or 0)
     return fit(procedure, read(formula, data, event, weights, missing, cv, groups, reading))
+
+
+def _present(device: str | None) -> str | None:
+    """Refuse a device that this machine lacks before any time goes into reading the table."""
+    devices.named(device)
+    return device
 
 
 def _given(**parameters: Any) -> dict[str, Any]:
