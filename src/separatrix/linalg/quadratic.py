@@ -13,6 +13,7 @@ from separatrix.linalg import pool
 from separatrix.linalg.arrays import Bools, Floats, Ints
 from separatrix.linalg.jit import compiled
 from separatrix.linalg.losses import Loss
+from separatrix.linalg.matrix import Matrix
 from separatrix.linalg.sparse import gathered_dot
 
 
@@ -55,11 +56,42 @@ class GramQuadratic(Quadratic):
 
 
 class Columns:
-    """A matrix as a CSC array less a shift in each column."""
+    """A matrix as a CSC array, with its rows in order, less a shift in each column."""
 
     def __init__(self, array: Any, shift: Floats) -> None:
         starts, rows = (index.view(f"u{index.itemsize}") for index in (array.indptr, array.indices))
         self.arrays, self.shift = (starts, rows, array.data), shift
+
+    def places(self, columns: Ints) -> Ints:
+        """Where these columns are in `arrays` and `shift`."""
+        return columns
+
+
+class FetchedColumns(Columns):
+    """The columns of a wide, dense matrix, each copied out when it is first asked for."""
+
+    def __init__(self, matrix: Matrix) -> None:
+        self._matrix, self._place = matrix, np.full(matrix.shape[1], -1)
+        self._held, self._count = np.empty((0, matrix.shape[0])), 0
+        self.shift = np.zeros(matrix.shape[1])
+
+    def places(self, columns: Ints) -> Ints:
+        missing = columns[self._place[columns] < 0]
+        first, last = self._count, self._count + len(missing)
+        if last > len(self._held):
+            grown = np.empty((min(4 * last, len(self._place)), self._matrix.shape[0]))
+            grown[:first], self._held = self._held[:first], grown
+
+        def fetch(span: tuple[int, int]) -> None:
+            some = self._matrix.take_columns(missing[slice(*span)])
+            self._held[first + span[0] : first + span[1]] = some.to_dense().T
+
+        pool.run(fetch, pool.spans(len(missing), 96) if len(missing) else [])
+        self._place[missing], self._count = np.arange(first, last), last
+        # A full column needs no row numbers.
+        starts = np.arange(last + 1, dtype=np.uint64) * np.uint64(self._matrix.shape[0])
+        self.arrays = starts, np.empty(0, np.uint32), self._held.ravel()
+        return self._place[columns]
 
 
 class ColumnQuadratic(Quadratic):
@@ -69,7 +101,7 @@ class ColumnQuadratic(Quadratic):
         self._columns, self._loss, self._curvature = columns, loss, curvature
         self._has_intercept = bool(chosen[0, 0])
         self._own = [loss.own_curvature(curvature, k) + 1e-150 for k in range(loss.k)]
-        self._chosen = [np.flatnonzero(row[1:]) for row in chosen]
+        self._chosen = [columns.places(np.flatnonzero(row[1:])) for row in chosen]
         ends = np.cumsum(chosen.sum(axis=1))
         self._slopes = [slice(e - len(c), e) for e, c in zip(ends, self._chosen, strict=True)]
         self._moments = [np.empty((2, len(some))) for some in self._chosen]
@@ -175,10 +207,16 @@ def _column_moments(
         total += weight[i]
     for c in range(len(chosen)):
         first = second = 0.0
-        for entry in range(np.uint64(starts[chosen[c]]), np.uint64(starts[chosen[c] + 1])):
-            weighted = weight[rows[entry]] * data[entry]
-            first += weighted
-            second += weighted * data[entry]
+        begin, end = np.uint64(starts[chosen[c]]), np.uint64(starts[chosen[c] + 1])
+        if end - begin == len(weight):
+            for i in range(end - begin):
+                first += weight[i] * data[begin + i]
+                second += weight[i] * data[begin + i] * data[begin + i]
+        else:
+            for entry in range(begin, end):
+                weighted = weight[rows[entry]] * data[entry]
+                first += weighted
+                second += weighted * data[entry]
         out[0, c] = first / total if centre else 0.0
         out[1, c] = max(second - first * out[0, c], 1e-12 * second + 1e-100)
 
@@ -189,8 +227,12 @@ def _add_columns(
 ) -> None:
     for c in range(len(chosen)):
         factor = factors[c]
-        if factor != 0:
-            for entry in range(np.uint64(starts[chosen[c]]), np.uint64(starts[chosen[c] + 1])):
+        begin, end = np.uint64(starts[chosen[c]]), np.uint64(starts[chosen[c] + 1])
+        if factor != 0 and end - begin == len(out):
+            for i in range(end - begin):
+                out[i] += factor * data[begin + i]
+        elif factor != 0:
+            for entry in range(begin, end):
                 out[rows[entry]] += factor * data[entry]
 
 
@@ -216,15 +258,22 @@ def _sweep_columns(
     for c in order:
         first, last = np.uint64(starts[chosen[c]]), np.uint64(starts[chosen[c] + 1])
         mean, curvature = moments[0, c], moments[1, c]
-        slope = (
-            gradient[c] - mean * total_response + gathered_dot(rows, data, first, last, response)
-        )
+        slope, is_full = gradient[c] - mean * total_response, last - first == len(weight)
+        if is_full:
+            for i in range(last - first):
+                slope += data[first + i] * response[i]
+        else:
+            slope += gathered_dot(rows, data, first, last, response)
         best = _coordinate_minimum(coef[c], slope, curvature, ridge[c], lasso[c])
         change = best - coef[c]
         if change != 0:
             coef[c] = best
             gain += (curvature + ridge[c]) * change * change / 2
             total_response += change * mean * total_weight
-            for entry in range(first, last):
-                response[rows[entry]] += change * data[entry] * weight[rows[entry]]
+            if is_full:
+                for i in range(last - first):
+                    response[i] += change * data[first + i] * weight[i]
+            else:
+                for entry in range(first, last):
+                    response[rows[entry]] += change * data[entry] * weight[rows[entry]]
     return gain

@@ -16,7 +16,13 @@ from separatrix.linalg.arrays import Bools, Floats, Ints
 from separatrix.linalg.jit import compiled
 from separatrix.linalg.losses import Loss
 from separatrix.linalg.matrix import Matrix
-from separatrix.linalg.quadratic import ColumnQuadratic, Columns, GramQuadratic, Quadratic
+from separatrix.linalg.quadratic import (
+    ColumnQuadratic,
+    Columns,
+    FetchedColumns,
+    GramQuadratic,
+    Quadratic,
+)
 
 AnyLoss = TypeVar("AnyLoss", bound=Loss, covariant=True)
 
@@ -112,8 +118,13 @@ class Rows(Generic[AnyLoss]):
             for a, b, weight in self.loss.couplings(at.curvature)
         )
 
-    def quadratic(self, at: Expansion, chosen: Bools, sample: float, *, rough: bool) -> Quadratic:
-        """The Hessian among the chosen coefficients, in the form that is cheaper to sweep."""
+    def quadratic(
+        self, at: Expansion, chosen: Bools, sample: float, *, rough: bool, hasty: bool = False
+    ) -> Quadratic:
+        """The Hessian among the chosen coefficients, in the form that is cheaper to sweep.
+
+        Be `hasty` while sweeps alone are expected to converge, with no need for a solve.
+        """
         columns, size = np.flatnonzero(chosen[:, 1:].any(axis=0)), np.count_nonzero(chosen)
         is_sparse = 4 * self.matrix.stored < self.count * self.matrix.shape[1]
         block = self.loss.k * len(columns)
@@ -123,6 +134,9 @@ class Rows(Generic[AnyLoss]):
             and (size > 1500 or self.matrix.gram_cost > 20 * self.pass_cost)
         ):
             return ColumnQuadratic(self._columns, self.loss, at.curvature, chosen)
+        is_wide = self.count < self.matrix.shape[1] and not is_sparse
+        if hasty and is_wide and size * size * self.count > 2e7:
+            return ColumnQuadratic(self._fetched_columns, self.loss, at.curvature, chosen)
         every = len(columns) == self.matrix.shape[1]
         some = self if every else Rows(self.matrix.take_columns(columns), self.loss)
         kept = chosen[:, np.append(0, 1 + columns)]
@@ -151,6 +165,10 @@ class Rows(Generic[AnyLoss]):
     @cached_property
     def _columns(self) -> Columns:
         return Columns(*self.matrix.by_column())
+
+    @cached_property
+    def _fetched_columns(self) -> Columns:
+        return FetchedColumns(self.matrix)
 
 
 @compiled

@@ -29,8 +29,10 @@ def minimise(problem: Problem, start: Expansion, stopping: Stopping) -> Solution
             return Solution(at.coef, 0.0, Status.CONVERGED, steps)
         sample = math.inf if stopping.precise else 200 * np.count_nonzero(chosen) / len(chosen)
         rough = gap > 1e-4 and steps < 15 and problem.rows.pass_cost > 200_000
+        hasty = steps < 16 and not stopping.precise
+        sample *= 2 ** min(steps // 8, 40)
         model = _Model(
-            problem.rows.quadratic(at, chosen, sample * 2 ** min(steps // 8, 40), rough=rough),
+            problem.rows.quadratic(at, chosen, sample, rough=rough, hasty=hasty),
             Terms(at.coef[chosen], at.gradient[chosen], ridge[chosen], lasso[chosen]),
         )
         proposal = np.zeros(at.coef.shape)
