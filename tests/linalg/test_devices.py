@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
+from sklearn.utils import get_tags
 
 import separatrix as sx
 from separatrix.cli import main
@@ -109,7 +110,7 @@ def test_kernel_products_match_the_formula(device, small_tiles, name):
         sx.SVC(probability=True, scale=True),
         sx.SVC(kernel="poly", coef0=1),
         sx.BudgetSVC(30, kernel="rbf"),
-        sx.LinearSVC(loss="hinge", class_weight={1: 2}),
+        sx.LinearSVC(loss="hinge", class_weight={1: 3}),
         sx.LogisticRegression(C=0.1, l1_ratio=1),
         sx.LogisticRegression(firth=True),
     ],
@@ -238,6 +239,12 @@ def test_bad_input_is_named(device, estimator, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(ValueError, match=r'pip install "separatrix\[gpu\]"'):
         fit(X, "cuda")
+
+
+@pytest.mark.parametrize("estimator", KINDS, ids=repr)
+def test_tags_say_that_a_device_takes_no_sparse_rows(estimator):
+    tags = [get_tags(clone(estimator).set_params(device=name)) for name in (None, "cpu", "cuda")]
+    assert [each.input_tags.sparse for each in tags] == [True, True, False]
 
 
 class HostArrays(torch.overrides.TorchFunctionMode):

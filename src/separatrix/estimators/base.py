@@ -53,7 +53,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse = not devices.is_pytorch(self.device)
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:

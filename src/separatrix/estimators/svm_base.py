@@ -68,7 +68,7 @@ class PairwiseSVM(Classifier, ABC):
             "decision_function_shape", self.decision_function_shape, ("ovr", "ovo")
         )
         is_supplied = callable(self.kernel) or self.kernel == "precomputed"
-        if is_supplied and str(self.device or "cpu") != "cpu":
+        if is_supplied and devices.is_pytorch(self.device):
             raise ValueError("Only the built-in kernels run on a device. Use device=None.")
         if self.max_iter != -1:
             validation.check_integer("max_iter", self.max_iter, 1)
@@ -83,7 +83,7 @@ class PairwiseSVM(Classifier, ABC):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.kernel == "precomputed"
-        tags.input_tags.sparse = not tags.input_tags.pairwise
+        tags.input_tags.sparse &= not tags.input_tags.pairwise
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

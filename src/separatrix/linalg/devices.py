@@ -34,10 +34,15 @@ def check_name(name: Any) -> None:
         raise ValueError(f"device must be 'cpu', 'cuda' or such as 'cuda:1', not {name!r}.")
 
 
+def is_pytorch(name: Any) -> bool:
+    """Whether this name asks for PyTorch, whatever the input."""
+    return name is not None and str(name) != "cpu"
+
+
 def named(name: Any) -> Device:
     """The device of this name, or ValueError if this machine lacks it."""
     check_name(name)
-    if name is None or str(name) == "cpu":
+    if not is_pytorch(name):
         return None
     try:
         import torch
