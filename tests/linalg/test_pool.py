@@ -49,6 +49,24 @@ def test_limits_are_honoured_and_then_restored(monkeypatch):
     assert pool.width() == 1
 
 
+def test_blas_is_held_and_restored_when_callers_overlap():
+    before, entered, may_leave = threadpool_info(), threading.Event(), threading.Event()
+
+    def first_in_first_out():
+        with pool.threads():
+            entered.set()
+            may_leave.wait(30)
+
+    other = threading.Thread(target=first_in_first_out)
+    other.start()
+    entered.wait(30)
+    with pool.threads():
+        may_leave.set()
+        other.join()
+        assert all(blas["num_threads"] == 1 for blas in pool._blas().info())
+    assert threadpool_info() == before
+
+
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_the_pool_works_after_a_fork():

@@ -33,7 +33,8 @@ class _ProcessState:
         self.executor = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="separatrix")
         self.lock = threading.Lock()
         self.blas_holders = 0
-        self.blas_limit: Any = None
+        #: How many threads each BLAS library had before the first holder came.
+        self.blas_threads: list[int] = []
 
 
 _thread = _ThreadState()
@@ -43,7 +44,7 @@ _process = _ProcessState()
 def _after_fork() -> None:
     global _process
     if _process.blas_holders:
-        _process.blas_limit.restore_original_limits()
+        _set_blas_threads(_process.blas_threads)
     _process = _ProcessState()
     _machine_cores.cache_clear()
 
@@ -62,6 +63,15 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+def _set_blas_threads(counts: list[int]) -> None:
+    for blas, count in zip(_blas().lib_controllers, counts, strict=True):
+        blas.set_num_threads(count)
+        # From 3.8, threadpoolctl ignores all threads but the one that set a limit, until that one
+        # lets go. Here the last holder to leave lifts the limit, and it may be any thread.
+        if hasattr(blas, "clear_controlling_thread"):
+            blas.clear_controlling_thread()
+
+
 def width() -> int:
     """How many threads the caller may use."""
     if _thread.width is not None:
@@ -78,7 +88,8 @@ def threads(n_jobs: int | None = None) -> Iterator[None]:
         _thread.width = min(width(), n_jobs) if n_jobs > 0 else max(1, width() + 1 + n_jobs)
     with process.lock:
         if not process.blas_holders:
-            process.blas_limit = _blas().limit(limits=1)
+            process.blas_threads = [blas.num_threads for blas in _blas().lib_controllers]
+            _set_blas_threads([1] * len(process.blas_threads))
         process.blas_holders += 1
     try:
         yield
@@ -87,7 +98,7 @@ def threads(n_jobs: int | None = None) -> Iterator[None]:
         with process.lock:
             process.blas_holders -= 1
             if not process.blas_holders:
-                process.blas_limit.restore_original_limits()
+                _set_blas_threads(process.blas_threads)
 
 
 def checkpoint() -> None:
