@@ -9,10 +9,25 @@ import tempfile
 from pathlib import Path
 
 import matplotlib
+import numpy as np
 from matplotlib import pyplot
 from PIL import Image
+from scipy.spatial import KDTree
 
 DOCS = Path(__file__).resolve().parent
+
+
+def with_palette(image: Image.Image) -> Image.Image:
+    """256 colours make a much smaller file. The commonest, which fill areas, stay exact."""
+    image = image.convert("RGB")
+    pixels = np.asarray(image).reshape(-1, 3)
+    colors, places, counts = np.unique(pixels, axis=0, return_inverse=True, return_counts=True)
+    spread = np.reshape(image.quantize(176, Image.Quantize.MAXCOVERAGE).getpalette(), (-1, 3))
+    palette = np.vstack([colors[np.argsort(-counts)[:80]], spread[:176]]).astype(np.uint8)
+    nearest = KDTree(palette).query(colors)[1].astype(np.uint8)
+    result = Image.frombytes("P", image.size, nearest[places].tobytes())
+    result.putpalette(palette.tobytes())
+    return result
 
 
 def make(page: Path) -> None:
@@ -28,9 +43,7 @@ def make(page: Path) -> None:
                 exec(compile(code, page.name, "exec"), namespace)
         pyplot.close("all")
         for name in names:
-            # A palette makes the file a third of the size.
-            image = Image.open(name).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE)
-            image.save(DOCS / "images" / name, optimize=True)
+            with_palette(Image.open(name)).save(DOCS / "images" / name, optimize=True)
             print(f"docs/images/{name}")
 
 

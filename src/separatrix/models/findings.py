@@ -9,7 +9,7 @@ import numpy as np
 from separatrix.inference.summaries import Summary
 from separatrix.models.evaluation import Evaluation
 from separatrix.models.view import levels_of
-from separatrix.plots.canvas import brief
+from separatrix.plots.canvas import brief, class_name
 from separatrix.tables.account import counted, listing
 
 if TYPE_CHECKING:
@@ -39,6 +39,11 @@ def purpose(model: "Model") -> str:
     return f"This model predicts {aim}. It was fitted to {used}."
 
 
+def has_odds_ratios(summary: Summary) -> bool:
+    """With many classes and no reference among them, one coefficient says nothing."""
+    return len(summary.equations) < len(summary.classes)
+
+
 def of_logistic(model: "Model", summary: Summary) -> Iterator[str]:
     """The strongest odds ratios that can be read alone."""
     table, encoding = summary.coefficients, model.encoding
@@ -53,16 +58,14 @@ def of_logistic(model: "Model", summary: Summary) -> Iterator[str]:
     levels, numbers = levels_of(encoding), {t.label for t in encoding.terms if len(t.span) == 1}
     readable = [term in alone and (term in levels or term in numbers) for term in table["term"]]
     rows = np.flatnonzero(readable & np.isfinite(table["estimate"]) & (table["estimate"] != 0))
-    if summary.event is None and len(summary.equations) == len(summary.classes):
-        rows = rows[:0]  # With no reference class, one coefficient says nothing.
     strength = table["estimate"] * table["step"] if summary.penalty else table["z"]
     for row in rows[np.argsort(-np.abs(strength[rows]), kind="stable")][:_MOST_EXPLAINED]:
         term, ratio = table["term"][row], table["odds_ratio"][row]
         change = f"Each rise of {table['step'][row]:,.10g} in {term}"
         if term in levels:
             change = "A change of {0} from {2} to {1}".format(*levels[term])
-        subject = summary.event or table["class"][row]
-        odds = f"the odds of {subject} against {summary.classes[0]}"
+        odds = f"the odds of {summary.event or class_name(table['class'][row])}"
+        odds += "" if summary.event else f" against {class_name(summary.classes[0])}"
         said = f"{change} multiplies {odds} by {brief(ratio)}"
         low, high = table["odds_ratio_low"][row], table["odds_ratio_high"][row]
         if not np.isnan(low):
@@ -102,15 +105,15 @@ def of_performance(found: Evaluation) -> Iterator[str]:
         "cross-validated": "rows that it has not seen",
     }[found.basis]
     yield (
-        f"The model is wrong about {found.error:.1%} of {rows} ({100 * found.level:g}% interval "
+        f"The model gets {found.error:.1%} of {rows} wrong ({100 * found.level:g}% interval "
         f"{found.error_low:.1%} to {found.error_high:.1%}). Always predicting the commonest class "
-        f"would be wrong about {found.baseline_error:.1%}."
+        f"would get {found.baseline_error:.1%} wrong."
     )
     if found.event is None or np.isnan(found.auc):
         return
-    other, event = found.classes
+    other, event = map(class_name, found.classes)
     said = (
-        f"It is right about {found.sensitivity:.1%} of the rows that are {event}, and "
+        f"It recognises {found.sensitivity:.1%} of the rows that are {event}, and "
         f"{found.specificity:.1%} of those that are {other}."
     )
     if not np.isnan(found.precision):
@@ -133,7 +136,7 @@ def troubles(model: "Model", found: Evaluation) -> Iterator[str]:
         )
     if found.error_high >= found.baseline_error and not found.auc_low > 0.5:
         yield "The model is not clearly better than always predicting the commonest class."
-    elif missed := [str(c.label) for c in found.by_class if c.sensitivity < 0.5]:
+    elif missed := [class_name(c.label) for c in found.by_class if c.sensitivity < 0.5]:
         way = " Another threshold would find more, at the price of more false alarms."
         yield f"The model misses most rows of {listing(missed)}." + way * (found.event is not None)
     if found.basis != "training" and found.error_low > record.training_error + 0.05:
@@ -171,5 +174,5 @@ def _doubts_about_estimates(model: "Model") -> Iterator[str]:
 
 
 def without_flags(text: str) -> str:
-    """Advice names each option for Python and for the shell. A page needs it only once."""
-    return re.sub(r" \(--[a-z-]+[^)]*\)", "", text)
+    """Asides about options are for whoever made the fit, not for the reader of a page."""
+    return re.sub(r"; [^;]*=\S* \(--[a-z-]+[^;]*$| \(--[a-z-]+[^)]*\)", "", text)

@@ -3,6 +3,7 @@
 import inspect
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -137,11 +138,15 @@ class PictureMethods:
 
     def _readable_summary(self: Any, data: Any) -> tuple[Summary, Mapping[str, str]]:
         from separatrix.models import view
+        from separatrix.plots.canvas import class_name
 
         summary = self.summary()
         if data is not None or self._training is not None:
             steps = view.natural_steps(self._view(data))
             summary = summary.with_options(steps={t: steps[t] for t in summary.terms if t in steps})
+        if summary.event is not None and self.response.kind != "counts":
+            classes = [class_name(label, self.response.label) for label in summary.classes]
+            summary = replace(summary, classes=classes, equations=classes[1:])
         levels = view.levels_of(self.encoding).items()
         return summary, {name: "{}: {} vs {}".format(*parts) for name, parts in levels}
 
@@ -176,6 +181,7 @@ def has_axis(model: Any) -> bool:
 def _kind(model: Any, kind: Any) -> str:
     if kind is None:
         has_effect = len(model.classes) == 2 or hasattr(model.estimator, "predict_proba")
+        has_effect &= bool(model.encoding.formula.terms)
         return "boundary" if has_axis(model) else "effect" if has_effect else "confusion"
     if not isinstance(kind, str) or kind.replace("-", "_") not in KINDS:
         given = repr(kind) if isinstance(kind, str) else f"a {type(kind).__name__}"

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import re
 import warnings
 from collections.abc import Iterable, Iterator
 from importlib import metadata, resources
@@ -154,6 +155,8 @@ def _tiles(model: "Model", found: Evaluation) -> Html:
 def _meaning(model: "Model", summary: Summary | None) -> Iterator[Html]:
     if summary is None:
         yield bullets(findings.of_svm(model))
+    elif not findings.has_odds_ratios(summary):
+        yield tag("p", "The model gives each class a probability, and predicts the likeliest.")
     else:
         yield tag(
             "p",
@@ -197,7 +200,9 @@ def _performance(found: Evaluation) -> Iterator[Html]:
 
 
 def _choices(model: "Model") -> Iterator[Html]:
-    said = (line.partition(" A winner's")[0] for line in judgement_text.choices(model.record))
+    said = (
+        re.sub(": evaluate with .*", ".", line) for line in judgement_text.choices(model.record)
+    )
     yield bullets(findings.without_flags(line.strip()) for line in said)
     if model.tuning is not None:
         yield _figures(report_figures.of_tuning(model))

@@ -11,6 +11,7 @@ from matplotlib import style
 
 from separatrix import plots
 from separatrix.models.evaluation import Evaluation
+from separatrix.models.findings import has_odds_ratios
 from separatrix.models.markup import Html, tag
 from separatrix.models.pictures import has_axis
 from separatrix.plots import canvas, field
@@ -30,6 +31,8 @@ def _figure(draw: Callable[..., Any], subject: Any, caption: str, **options: Any
     with style.context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         ax = draw(subject, ax=canvas.blank(_SIZE), **options)
+        if draw is plots.boundary and not ax.findobj(lambda each: each.get_gid() == "boundary"):
+            return Html()  # A slice that misses the boundary shows nothing of the fit.
         ax.figure.savefig(content, format="svg", metadata={"Date": None, "Creator": None})
     source = "data:image/svg+xml;base64," + base64.b64encode(content.getvalue()).decode()
     name = draw.__name__.replace("_", " ") + (
@@ -40,10 +43,9 @@ def _figure(draw: Callable[..., Any], subject: Any, caption: str, **options: Any
 
 
 def of_fit(model: "Model") -> Iterator[Html]:
-    is_logistic = model.kind == "logistic"
     if not model.encoding.formula.terms:
         return
-    if is_logistic:
+    if model.kind == "logistic" and has_odds_ratios(model.summary()):
         caption = "Right of the line at 1, a term raises the odds; left of it, it lowers them."
         yield _figure(plots.odds_ratios, model, caption, max_terms=12)
     if has_axis(model):

@@ -1,6 +1,7 @@
 """Figures of fits. Each is one call, takes ``ax=`` and returns the axes."""
 
 from separatrix.plots.boundaries import boundary
+from separatrix.plots.comparisons import comparison
 from separatrix.plots.curves import logit, odds, sigmoid
 from separatrix.plots.effects import effect
 from separatrix.plots.forest import odds_ratios
@@ -12,6 +13,7 @@ __all__ = [
     "boundary",
     "calibration",
     "coefficient_path",
+    "comparison",
     "confusion",
     "effect",
     "logit",

@@ -99,10 +99,10 @@ def boundary(
         resolution,
     )
     if rule is not None and len(shown) < len(view.names):
-        scene.notes.append(
-            f"A slice at {view.holding(held, shown)}. Rows off the slice can seem to be on the "
-            "wrong side."
-        )
+        scene.notes.append(f"A slice at {view.holding(held, shown)}.")
+        matched = [name for name in held if view.feature(name).levels is not None]
+        if isinstance(view.among, slice) or len(shown) + len(matched) < len(view.names):
+            scene.notes.append("Rows off the slice can seem to be on the wrong side.")
     if view.shares is not None and len(shown) > 1:
         scene.notes.append("Each row is drawn as its commoner outcome.")
 
@@ -112,6 +112,8 @@ def boundary(
     title = "Candidate hyperplanes" if scene.candidates else "The rows, by class"
     canvas.heading(ax, title_of(view) if rule else title, [*scene.notes, *scene.points.notes])
     canvas.legend(ax, scene.entries, drop=0.2 if len(shown) == 3 else 0.48)
+    if ax.get_aspect() != "auto":
+        canvas.settle(ax)
     return ax
 
 
@@ -124,7 +126,7 @@ def title_of(view: View) -> str:
         kernel = getattr(estimator, "kernel", "linear")
         name = f"{_KERNELS.get(kernel, 'kernel').capitalize()} SVM"
         if kernel == "poly":
-            name += f" of degree {estimator.degree}"
+            name += f", degree {estimator.degree}"
         if hasattr(estimator, "budget"):
             name += f", budget {canvas.brief(estimator.budget)}"
         else:

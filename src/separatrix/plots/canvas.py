@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 from matplotlib import colors, dates, ticker
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
+from matplotlib.textpath import text_to_path
 from matplotlib.transforms import ScaledTranslation
 
 from separatrix.inference.table import printable
@@ -79,6 +81,14 @@ def short(text: object, most: int = 40) -> str:
     return shown if len(shown) <= most else f"{shown[: most // 2]}…{shown[1 - (most + 1) // 2 :]}"
 
 
+def class_name(label: str, response: str = "") -> str:
+    """A label fit for a sentence. Alone, "1" or "Yes" would say little."""
+    is_number = label.lstrip("-").replace(".", "", 1).isdecimal()
+    if response and (is_number or label.casefold() in ("yes", "no", "true", "false", "y", "n")):
+        return f"{response} = {label}"
+    return f"class {label}" if is_number else label
+
+
 def brief(value: float) -> str:
     """A number to about three significant digits."""
     if 1000 <= abs(value) < 999_999.5:
@@ -93,9 +103,18 @@ def _letters(ax: Any) -> int:
 
 
 def label(ax: Any, x: str | None = None, y: str | None = None, z: str | None = None) -> None:
-    for name, text, most in (("x", x, _letters(ax) - 6), ("y", y, 44), ("z", z, 30)):
+    width, height = ax.get_position(original=True).size * ax.figure.bbox.size / ax.figure.dpi
+    for name, text, room in (("x", x, 0.95 * width), ("y", y, 0.9 * height), ("z", z, 2)):
         if text is not None:
-            getattr(ax, f"set_{name}label")(short(text, most), color=INK, fontsize=10, **LITERAL)
+            shown = _within(text, max(room, 2), FontProperties(size=10))
+            getattr(ax, f"set_{name}label")(shown, color=INK, fontsize=10, **LITERAL)
+
+
+def _within(text: str, inches: float, font: FontProperties) -> str:
+    shown = short(text, 100)
+    while text_to_path.get_text_width_height_descent(shown, font, False)[0] > 72 * inches:
+        shown = short(text, int(0.93 * len(shown)))
+    return shown
 
 
 def heading(ax: Any, title: str, notes: Sequence[str] = (), *, from_edge: bool = False) -> None:
@@ -104,12 +123,15 @@ def heading(ax: Any, title: str, notes: Sequence[str] = (), *, from_edge: bool =
     With `from_edge` they start over the row labels, which leave the axes narrow.
     """
     width = _letters(ax)
-    lines = textwrap.wrap(printable(" ".join(filter(None, notes))), int(1.08 * width))
+    # In a user's grid, the neighbours' labels may yet squeeze these axes.
+    share = 1.08 if isinstance(ax.figure.get_layout_engine(), _OwnLayout) else 0.9
+    said = printable(" ".join(filter(None, notes)))
+    lines = textwrap.wrap(said.replace(" = ", "\0=\0"), int(share * width))
     _make_room(ax, len(lines) - 1)
     from_edge = from_edge and bool(ax.get_yticklabels())
     anchor = (ax.yaxis.get_tightbbox, "axes fraction") if from_edge else "axes fraction"
     note = ax.annotate(
-        "\n".join(lines),
+        "\n".join(lines).replace("\0", " "),
         (0, 1),
         (0, 6),
         xycoords=anchor,
@@ -132,6 +154,27 @@ def heading(ax: Any, title: str, notes: Sequence[str] = (), *, from_edge: bool =
 def name_ticks(axis: Any, names: Sequence[object], most: int = 30, **style: Any) -> None:
     """Label the positions 0, 1, 2 and so on."""
     axis.set_ticks(range(len(names)), [short(name, most) for name in names], **LITERAL | style)
+
+
+def rows(ax: Any, names: Sequence[str], values: Sequence[str], fontsize: float = _SMALL) -> None:
+    """Lay the axes out as a striped table, with names on the left and values on the right."""
+    ax.set_yticks(range(len(names)), names, fontsize=fontsize, **LITERAL)
+    ax.set_ylim(len(names) - 0.5, -0.5)
+    ax.spines["left"].set_visible(False)
+    ax.tick_params(axis="y", length=0)
+    style = {"va": "center", "fontsize": 8, "color": INK, "annotation_clip": False}
+    for row, text in enumerate(values):
+        ax.annotate(text, (1, row), (8, 0), ("axes fraction", "data"), "offset points", **style)
+        if row % 2 == 0:
+            ax.axhspan(row - 0.5, row + 0.5, color="#f4f6f8", linewidth=0, zorder=0)
+
+
+def settle(ax: Any) -> None:
+    """Axes of a fixed shape need more rounds of layout than a drawing gives, or text is cut off."""
+    figure = ax.figure.figure
+    if isinstance(engine := figure.get_layout_engine(), ConstrainedLayoutEngine):
+        for _ in range(2):
+            engine.execute(figure)
 
 
 def date_ticks(axis: Any) -> None:
@@ -178,10 +221,10 @@ def legend(ax: Any, entries: Sequence[Entry], drop: float = 0.48) -> None:
     if ax.figure.get_layout_engine() is not None:
         for count in range(2, len(texts) + 1):
             widths = [max(map(len, part)) + 6 for part in np.array_split(texts, count)]
-            columns = count if sum(widths) <= _letters(ax) + 4 else columns
-        rows = math.ceil(len(texts) / columns)
-        columns = math.ceil(len(texts) / rows)
-        _make_room(ax, rows - 1)
+            columns = count if sum(widths) <= _letters(ax) + 10 else columns
+        depth = math.ceil(len(texts) / columns)
+        columns = math.ceil(len(texts) / depth)
+        _make_room(ax, depth - 1)
         below = ax.transAxes + ScaledTranslation(0, -drop, ax.figure.dpi_scale_trans)
         place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below}
         place |= {"frameon": False, "borderaxespad": 0}

@@ -96,10 +96,14 @@ def effect(
             notes.append(f"These are the {len(chosen)} likeliest of {len(every)} classes here.")
     if covariance is not None:
         notes.append(f"{'Bars' if is_discrete else 'Bands'} are {100 * level:g}% intervals.")
+        if view.estimator.direction_.any():
+            notes.append("Separation leaves none where the probability is exactly 0 or 1.")
 
     measure = f"Probability of {view.event}" if is_binary else "Probability"
     measure = measure if rule.is_probability else f"Score, positive for {view.event}"
-    ax = canvas.axes(ax, (6.4, max(2.2 + 0.25 * len(xs), 3.2) if is_discrete else 4.2))
+    ax = canvas.axes(
+        ax, (6.4, max(2 + (0.2 + 0.06 * len(shown)) * len(xs), 2.6) if is_discrete else 4.2)
+    )
     if is_discrete:
         _draw_levels(ax, moving[0], xs, shown, rule)
         canvas.label(ax, measure)

@@ -12,7 +12,6 @@ import numpy as np
 from scipy import special
 
 from separatrix.estimators import validation
-from separatrix.estimators.linear_svc import LinearSVC
 from separatrix.estimators.logistic import LogisticRegression
 from separatrix.estimators.svm_base import PairwiseSVM
 from separatrix.linalg.arrays import Floats, Ints
@@ -60,11 +59,13 @@ def rule_of(view: View, threshold: float | None = None) -> Rule:
     ends = (0, 1) if is_probability else (-_FAR, _FAR)
     validation.check_number("threshold", threshold, *ends, ends="[]")
     margins: tuple[float, ...] = ()
-    if getattr(estimator, "margin_", None) is not None and np.isfinite(estimator.margin_).any():
+    # Another library's SVM has multipliers, and does not state its margin.
+    width = getattr(estimator, "margin_", 1.0 if hasattr(estimator, "dual_coef_") else None)
+    if width is not None and np.isfinite(width).any():
         if is_binary:
             slope, shift = (1, 0) if calibration is None else calibration[0]
             margins = tuple(sorted({shift - slope, shift + slope}))
-        elif calibration is None and not isinstance(estimator, LinearSVC):
+        elif calibration is None and isinstance(estimator, PairwiseSVM):
             margins = (1.0,)
     cut = float(np.clip(special.logit(threshold), -_FAR, _FAR)) if is_probability else threshold
     return Rule(is_probability, threshold, cut, margins)
@@ -77,6 +78,8 @@ def scores(view: View, rows: Rows) -> Floats:
         return estimator.decision_function(X, offset=rows.offset)
     if isinstance(estimator, PairwiseSVM):
         return estimator._scores(X, estimator._class_scores)
+    if getattr(estimator, "decision_function_shape", "") == "ovo" and len(view.classes) > 2:
+        raise ValueError("Figures need a score for each class. Use decision_function_shape='ovr'.")
     if hasattr(estimator, "decision_function"):
         return estimator.decision_function(X)
     logs = np.log(np.maximum(estimator.predict_proba(X), _TINY))

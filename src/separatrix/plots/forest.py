@@ -12,7 +12,7 @@ from separatrix.inference.summaries import INTERCEPT, Summary
 from separatrix.inference.table import Table
 from separatrix.linalg.arrays import Floats, Ints
 from separatrix.plots import canvas
-from separatrix.plots.canvas import BLUE, GREY, INK, LITERAL
+from separatrix.plots.canvas import BLUE, GREY
 from separatrix.plots.view import Viewable
 
 # The axis stops at a millionfold change. What lies beyond gets an arrow.
@@ -73,15 +73,8 @@ def odds_ratios(
         term, step = table["term"][row], table["step"][row]
         text = canvas.short(labels.get(term, term), 30) + f", per {step:,.10g}" * bool(step != 1)
         texts.append(text if is_binary else f"{text}\n{canvas.short(table['class'][row], 30)}")
-    canvas.name_ticks(ax.yaxis, [""] * len(rows))
-    ax.set_yticklabels(texts, fontsize=9 if is_binary else 8, **LITERAL)
-    for place, row in enumerate(rows):
-        with np.errstate(over="ignore"):
-            ratio, *ends = map(canvas.brief, np.exp(logs[:, place]))
-        interval = "" if np.isnan(logs[1:, place]).any() else f"\n{ends[0]} to {ends[1]}"
-        text = _WHY_MISSING.get(table["status"][row], ratio + interval)
-        style = {"va": "center", "fontsize": 8, "color": INK, "annotation_clip": False}
-        ax.annotate(text, (1, place), (8, 0), ("axes fraction", "data"), "offset points", **style)
+    values = [_value(table["status"][row], own) for row, own in zip(rows, logs.T, strict=True)]
+    canvas.rows(ax, texts, values, 9 if is_binary else 8)
 
     if summary.covariance is None:
         notes.append("The penalty shrinks these towards 1, so they have no intervals.")
@@ -91,9 +84,9 @@ def odds_ratios(
         notes.append(f"Bars are {100 * summary.level:g}% {kind} intervals.")
     title = "Odds ratios for each class"
     if is_binary:
-        title = f"Odds of {canvas.short(summary.event, 20)} against {summary.classes[0]}"
+        title = f"Odds ratios for {canvas.short(canvas.class_name(summary.classes[1]))}"
     elif len(summary.equations) < len(summary.classes):
-        title += f" against {summary.classes[0]}"
+        title += f" against {canvas.class_name(summary.classes[0])}"
     else:
         notes.append("Only ratios between classes have a meaning.")
     canvas.label(ax, "Odds ratio")
@@ -130,6 +123,12 @@ def _chosen(table: Table, most: int, notes: list[str]) -> Ints:
     return rows
 
 
+def _value(status: str, logs: Floats) -> str:
+    with np.errstate(over="ignore"):
+        ratio, low, high = map(canvas.brief, np.exp(logs))
+    return _WHY_MISSING.get(status, ratio + ("" if np.isnan(logs).any() else f"\n{low} to {high}"))
+
+
 def _whiskers(ax: Any, logs: Floats, colors: Sequence[str]) -> None:
     finite = np.r_[logs[np.isfinite(logs)].clip(-_REACH, _REACH), -0.05, 0.05]
     room = (0.25 if (np.abs(logs) > _REACH).any() else 0.07) * np.ptp(finite)
@@ -142,10 +141,6 @@ def _whiskers(ax: Any, logs: Floats, colors: Sequence[str]) -> None:
         for beyond in np.flatnonzero(np.abs(logs[:, place]) > _REACH):
             arrow = ">" if logs[beyond, place] > 0 else "<"
             ax.plot(inside[beyond, place], place, arrow, color=color, markersize=6, gid="beyond")
-        if place % 2 == 0:
-            ax.axhspan(place - 0.5, place + 0.5, color="#f4f6f8", linewidth=0, zorder=0)
     ax.axvline(1, color=GREY, linewidth=0.9, zorder=1)
-    ax.set(xscale="log", xlim=np.exp([left, right]), ylim=(len(colors) - 0.5, -0.5))
+    ax.set(xscale="log", xlim=np.exp([left, right]))
     canvas.log_ticks(ax.xaxis)
-    ax.spines["left"].set_visible(False)
-    ax.tick_params(axis="y", length=0)

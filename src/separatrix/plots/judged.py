@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.plots import field
+from separatrix.plots import canvas, field
 from separatrix.plots.view import Viewable, view_of
 from separatrix.selection.metrics import Metrics, measure
 from separatrix.selection.predictions import Predictions
@@ -22,6 +22,10 @@ class Judged:
     @property
     def classes(self) -> list[str]:
         return list(map(str, self.metrics.classes))
+
+    @property
+    def names(self) -> list[str]:
+        return list(map(canvas.class_name, self.classes))
 
 
 def judged(fitted: Any, data: Any, y: Any) -> Judged:

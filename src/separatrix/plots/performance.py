@@ -46,6 +46,8 @@ def roc(fitted: Any, data: Any = None, y: Any = None, *, ax: Any = None) -> Any:
 
     ax, entries, notes = _per_class(ax, found, lambda c: (1 - c.specificity, c.sensitivity), name)
     ax.plot([0, 1], [0, 1], **_REFERENCE)
+    if getattr(found.metrics, "n_folds", None):
+        notes.append("The curve pools the folds; the AUC ranks within them.")
     canvas.label(ax, "False positive rate (1 − specificity)", "Sensitivity")
     canvas.heading(ax, f"ROC curve{_subject(found)}", notes)
     canvas.legend(ax, [*entries, (canvas.line(**_REFERENCE), "chance")])
@@ -69,7 +71,7 @@ def precision_recall(fitted: Any, data: Any = None, y: Any = None, *, ax: Any = 
 
 
 def _subject(found: Judged) -> str:
-    return f" for {canvas.short(found.classes[1], 24)}" if len(found.classes) == 2 else ""
+    return f" for {canvas.short(found.names[1], 24)}" if len(found.classes) == 2 else ""
 
 
 def _per_class(
@@ -138,7 +140,7 @@ def thresholds(fitted: Any, data: Any = None, y: Any = None, *, ax: Any = None) 
     found = judged(fitted, data, y)
     if len(found.classes) != 2:
         raise ValueError("A threshold lies between two classes. Fit one against the rest: event=.")
-    metrics, (other, event) = found.metrics, (canvas.short(c, 18) for c in found.classes)
+    metrics, (other, event) = found.metrics, (canvas.short(c, 18) for c in found.names)
     curve, is_probability = metrics.curves[metrics.classes[1]], metrics.calibration is not None
     # A point of the curve holds from its threshold down to the next one.
     known = [*curve.threshold[1:], *([] if found.threshold is None else [found.threshold])]

@@ -58,8 +58,10 @@ class Points:
             handle = canvas.dot(INK, markersize=9, markerfacecolor="none", markeredgewidth=0.8)
             entries.append((handle, "support vector"))
         if self.is_violator.any():
-            scatter(self.is_violator, "violators", s=0.55 * area, marker="x", color=INK, **dark)
-            entries.append((canvas.dot(INK, "x", markersize=5), "margin violator"))
+            # The cross goes under the row's own mark, which must keep its colour.
+            cross = {"s": 1.8 * area, "marker": "x", "color": INK, "zorder": 3.5}
+            scatter(self.is_violator, "violators", **dark | cross)
+            entries.append((canvas.dot(INK, "x", markersize=7), "margin violator"))
         return entries
 
 
@@ -72,6 +74,7 @@ def choose(view: View, rule: field.Rule | None, colors: Any, most: int | None) -
     estimator = view.estimator
     if hasattr(estimator, "support_") and rule is not None:
         is_training = _is_training(view)
+        has_margin = hasattr(estimator, "slack_") and estimator.margin_ is not None
         if is_training:
             support = np.isin(shown, estimator.support_)
         else:
@@ -80,7 +83,7 @@ def choose(view: View, rule: field.Rule | None, colors: Any, most: int | None) -
             low, high = rule.margins
             score = (2 * field.scores(view, Rows(view.rows.X[shown])) - low - high) / (high - low)
             violators = np.where(view.codes[shown], score, -score) < 1 - _SLACK
-        elif is_training and len(getattr(estimator, "slack_", ())) == len(view.codes):
+        elif is_training and has_margin and len(estimator.slack_) == len(view.codes):
             violators = estimator.slack_[shown].reshape(len(shown), -1).max(axis=1) > _SLACK
     colors = canvas.class_colors(view.classes, colors)
     return Points(view, colors, shown, support, violators, [*view.notes, *notes])
@@ -95,7 +98,9 @@ def thinned(codes: Ints, most: int | None) -> tuple[Ints, list[str]]:
         return order, []
     sizes = np.bincount(codes)
     fair = np.round(sizes * most / len(codes)).astype(int)
-    quota = np.maximum(fair, np.minimum(sizes, min(_FEWEST_OF_A_CLASS, most // len(sizes))))
+    quota = np.maximum(
+        fair, np.minimum(sizes, min(_FEWEST_OF_A_CLASS, most // len(sizes) // 4 + 1))
+    )
     shuffled = codes[order]
     shown = np.concatenate([order[shuffled == code][:size] for code, size in enumerate(quota)])
     extra = ", with more than their share of rare classes" * bool((quota > fair).any())

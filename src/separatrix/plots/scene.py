@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from separatrix.estimators.hyperplane import Hyperplane
 from separatrix.linalg.arrays import Floats
 from separatrix.plots import canvas
@@ -12,7 +14,7 @@ from separatrix.plots.points import Points
 from separatrix.plots.view import Feature, View
 
 #: Candidates avoid the first two colours, which are the classes'.
-CANDIDATE_COLORS = canvas.PALETTE[2:5] + canvas.PALETTE[:4:-1]
+CANDIDATE_COLORS = tuple(canvas.PALETTE[k] for k in (2, 4, 6, 5, 3))
 BOUNDARY = {"color": INK, "linewidth": 1.6}
 MARGIN = {"color": INK, "linewidth": 0.9, "linestyle": DASHED}
 
@@ -46,7 +48,9 @@ class Scene:
         self.entries.append((canvas.line(**MARGIN), "margin"))
 
     def found_one_class(self, code: int) -> None:
-        name = canvas.short(self.view.classes[code])
+        name = canvas.short(canvas.class_name(self.view.classes[code]))
+        if not np.any(getattr(self.view.estimator, "coef_", 1)):
+            self.notes.append("Every coefficient is zero.")
         self.notes.append(f"There is no boundary here: the fit predicts {name} throughout.")
 
     def judged(self) -> list[tuple[Hyperplane, float, str]]:

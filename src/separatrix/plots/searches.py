@@ -151,17 +151,22 @@ def _map(
     """The best cells are darkest, and the shades are spent where the scores are close to best."""
     best, sign = (np.nanmin(mean), 1) if is_loss else (np.nanmax(mean), -1)
     behind = sign * (mean - best)
-    norm = PowerNorm(0.5, 0, np.nanmax(behind) or 1e-3)
+    norm = PowerNorm(0.5, 0, np.nanquantile(behind, 0.85) or np.nanmax(behind) or 1e-3, clip=True)
     edges = (np.arange(len(values) + 1) - 0.5 for values in (across, up))
     shades = SHADES.reversed().with_extremes(bad="#c3cad1")
     cells = ax.pcolormesh(*edges, behind, cmap=shades, norm=norm, edgecolors="white", lw=0.3)
+
+    def legible(value: float) -> str:
+        is_open = value >= stops[-1] and (behind > 1.001 * value).any()
+        return ("≥ " if is_loss else "≤ ") * bool(is_open) + canvas.brief(best + sign * value)
+
     stops = norm.inverse(np.linspace(0, 1, 5))
     title = f"Cross-validated {measure}"
-    canvas.key(ax, cells, title, stops, lambda value: canvas.brief(best + sign * value))
+    canvas.key(ax, cells, title, stops, legible)
     if len(across) <= 10 and len(up) <= 12:
         for (row, column), value in np.ndenumerate(mean):
             text = "" if np.isnan(value) else f"{value:.3f}".removeprefix("0")
-            color = "white" if norm(behind[row, column]) < 0.3 else INK
+            color = "white" if norm(behind[row, column]) < 0.35 else INK
             ax.text(column, row, text, ha="center", va="center", fontsize=7.5, color=color)
     outline = {"fill": False, "edgecolor": ORANGE, "linewidth": 2.5, "clip_on": False}
     ax.add_patch(Rectangle(np.subtract(winner[::-1], 0.5), 1, 1, gid="chosen", zorder=4, **outline))

@@ -99,9 +99,7 @@ class View(ABC):
 
     @property
     def event(self) -> str:
-        """The second class, with the response's name where "1" or "yes" alone would say little."""
-        is_vague = len(self.classes[1]) <= 4 and self.response
-        return f"{self.response} = {self.classes[1]}" if is_vague else self.classes[1]
+        return canvas.class_name(self.classes[1], self.response)
 
     @abstractmethod
     def feature(self, name: str) -> Feature: ...
