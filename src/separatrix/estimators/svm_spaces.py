@@ -70,6 +70,10 @@ class Space(ABC):
     def solve(self, pair: Pair, cost: float, effort: Effort, start: PairFit | None) -> PairFit: ...
 
     @abstractmethod
+    def scores(self, fit: PairFit, rows: Ints) -> Floats:
+        """f(x) for any rows of X."""
+
+    @abstractmethod
     def held_out_scores(self, fit: PairFit, kept: Ints, held_out: Ints, effort: Effort) -> Floats:
         """Fit again on the `kept` positions of the pair, and score the others."""
 
@@ -123,7 +127,10 @@ class LinearSpace(Space):
 
     def held_out_scores(self, fit: PairFit, kept: Ints, held_out: Ints, effort: Effort) -> Floats:
         refit = self.solve(fit.pair.subset(kept), fit.cost, effort, None)
-        return self._X.take(fit.pair.rows[held_out]).times(refit.linear.coef) + refit.intercept
+        return self.scores(refit, fit.pair.rows[held_out])
+
+    def scores(self, fit: PairFit, rows: Ints) -> Floats:
+        return self._X.take(rows).times(fit.linear.coef) + fit.intercept
 
     def typical_cost(self, pair: Pair) -> float:
         spread = self._rows(pair.rows).moments(pair.weight).spread
@@ -140,15 +147,15 @@ class LinearSpace(Space):
 
 class KernelSpace(Space):
     def __init__(self, gram: Gram) -> None:
-        self._gram, self.is_thread_safe = gram, gram.is_thread_safe
+        self.gram, self.is_thread_safe = gram, gram.is_thread_safe
 
     def share(self, entries: float, workers: int) -> None:
-        self._gram.share(entries)
-        self._gram.cache_bytes //= workers
+        self.gram.share(entries)
+        self.gram.cache_bytes //= workers
 
     def solve(self, pair: Pair, cost: float, effort: Effort, start: PairFit | None) -> PairFit:
         found = solve_kernel_svm(
-            self._gram,
+            self.gram,
             pair.rows,
             pair.sign,
             cost * pair.weight,
@@ -183,11 +190,12 @@ class KernelSpace(Space):
     def held_out_scores(self, fit: PairFit, kept: Ints, held_out: Ints, effort: Effort) -> Floats:
         start = replace(fit, dual_coef=rebalanced(fit.dual_coef[kept]))
         refit = self.solve(fit.pair.subset(kept), fit.cost, effort, start)
-        support = np.flatnonzero(refit.dual_coef)
-        sums = self._matrix_of(refit).times(
-            fit.pair.rows[held_out], refit.pair.rows[support], refit.dual_coef[support]
-        )
-        return sums + refit.intercept
+        return self.scores(refit, fit.pair.rows[held_out])
+
+    def scores(self, fit: PairFit, rows: Ints) -> Floats:
+        support = np.flatnonzero(fit.dual_coef)
+        sums = self._matrix_of(fit).times(rows, fit.pair.rows[support], fit.dual_coef[support])
+        return sums + fit.intercept
 
     def all_held_out_scores(self, fit: PairFit, folds: Ints, effort: Effort) -> Floats | None:
         pair, enough = fit.pair, 1e-11 + 10 * fit.noise if effort.finishes_small else effort.tol
@@ -196,10 +204,10 @@ class KernelSpace(Space):
         return held_out_in_one_block(self._matrix_of(fit), *problem, *solution, folds, enough)
 
     def _matrix_of(self, fit: PairFit) -> KernelMatrix:
-        return self._gram.rough() if fit.is_rough else self._gram.exact()
+        return self.gram.rough() if fit.is_rough else self.gram.exact()
 
     def typical_cost(self, pair: Pair) -> float:
         some = pair.rows[:: max(1, len(pair.rows) // 64)]
-        block = self._gram.exact().block(some, some)
+        block = self.gram.exact().block(some, some)
         spread = float(block.diagonal().mean() - block.mean())
         return 1 / (spread * pair.weight.mean() if 0 < spread < math.inf else 1.0)

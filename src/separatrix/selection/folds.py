@@ -9,6 +9,7 @@ import numpy as np
 
 from separatrix.errors import DataError
 from separatrix.estimators import validation
+from separatrix.estimators.svm_path import Origin
 from separatrix.linalg.arrays import Features, Floats, Ints
 
 #: The rows to fit to, and the rows to hold out.
@@ -36,6 +37,8 @@ class Split:
     X: Features
     arguments: dict[str, Any]
     held_out: HeldOut
+    #: Where the folds are all cut from one matrix.
+    origin: Origin | None = None
 
 
 class Fold(Protocol):
@@ -66,7 +69,7 @@ class MatrixFold:
             for name in ("sample_weight", "offset")
         )
         held_out = HeldOut(X_out, self.codes[out], weight, offset, out, self.classes)
-        return Split(estimator, X, arguments, held_out)
+        return Split(estimator, X, arguments, held_out, Origin(self.X, kept, out))
 
 
 def stratified(codes: Ints, n_folds: int, seed: int, groups: Ints | None = None) -> list[Cut]:

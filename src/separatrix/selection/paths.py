@@ -6,8 +6,8 @@ one place that hands them out.
 
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,9 +15,11 @@ import numpy as np
 from scipy import special
 
 from separatrix import progress
+from separatrix.estimators import svm_path
 from separatrix.estimators.logistic import CERTAIN_SCORE
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import Floats
+from separatrix.linalg.kernel_store import KernelStore
 from separatrix.selection.folds import Fold, HeldOut, Split
 from separatrix.selection.predictions import Predictions
 
@@ -95,14 +97,14 @@ def _identity(value: Any) -> Any:
 def run(paths: Sequence[Path], title: str) -> list[list[Step]]:
     """Walk every path, on all the threads that the caller may use."""
     total, finished = sum(len(path.costs) for path in paths), []
-    # A user's own kernel function or scorer may not expect company.
+    # A user's own kernel function may not expect company.
     is_serial = any(callable(getattr(path.estimator, "kernel", None)) for path in paths)
     with pool.threads(1 if is_serial else None), progress.bar(title) as show:
-        workers = min(pool.width(), len(paths))
+        store = _store_for(paths[0], min(pool.width(), len(paths)))
 
         def walk_in_view(path: Path) -> list[Step]:
             steps = []
-            for step in walk(path, workers):
+            for step in walk(path, store):
                 steps.append(step)
                 finished.append(None)
                 show(len(finished) / total, f"{len(finished):,} of {total:,} fits")
@@ -111,38 +113,47 @@ def run(paths: Sequence[Path], title: str) -> list[list[Step]]:
         return pool.run(walk_in_view, paths)
 
 
-def walk(path: Path, workers: int = 1) -> Iterator[Step]:
-    """Fit each cost from the last one's solution. `workers` paths share the memory at once."""
-    started = time.perf_counter()
-    parameters = {"warm_start": True}
+def _store_for(path: Path, workers: int) -> KernelStore:
+    return KernelStore(int(getattr(path.estimator, "cache_size", 0) * 2**20), workers)
+
+
+def walk(path: Path, store: KernelStore | None = None) -> Iterator[Step]:
+    """Fit each cost from the last one's solution. Paths in one process may share a `store`."""
+    started, store = time.perf_counter(), store or _store_for(path, 1)
+    parameters: dict[str, Any] = {"warm_start": svm_path.is_convex(path.estimator)}
     if hasattr(path.estimator, "cache_size"):
-        parameters["cache_size"] = path.estimator.cache_size / workers
+        parameters["cache_size"] = path.estimator.cache_size / store.workers
     split = path.fold.load(with_parameters(path.estimator, parameters))
-    estimator, held_out = split.estimator, split.held_out
-    for cost, scores in zip(path.costs, _shortcut(path, split), strict=False):
-        pool.checkpoint()
-        try:
-            if scores is None:
-                setattr(estimator, walked_parameter(estimator), cost)
-                estimator.fit(split.X, **split.arguments)
-            fitted = time.perf_counter()
-            if path.needs_estimator:
-                verdict = path.judge(estimator, split)
-            else:
-                scores = held_out_scores(estimator, held_out) if scores is None else scores
-                verdict = path.judge(predictions(estimator, scores, held_out))
-            step = Step(verdict, None, fitted - started, time.perf_counter() - fitted)
-        except ValueError as failure:
-            step = Step(failure=failure.with_traceback(None))
-        yield step
-        started = time.perf_counter()
+    with closing(_shortcut(path, split, store)) as known:
+        for cost, scores in zip(path.costs, known, strict=False):
+            pool.checkpoint()
+            try:
+                yield _step(path, split, cost, scores, started)
+            except ValueError as failure:
+                yield Step(failure=failure.with_traceback(None))
+            started = time.perf_counter()
 
 
-def _shortcut(path: Path, split: Split) -> Iterable[Floats | None]:
+def _step(path: Path, split: Split, cost: float, scores: Floats | None, started: float) -> Step:
+    estimator = split.estimator
+    if scores is None:
+        setattr(estimator, walked_parameter(estimator), cost)
+        estimator.fit(split.X, **split.arguments)
+    fitted = time.perf_counter()
+    if path.needs_estimator:
+        verdict = path.judge(estimator, split)
+    else:
+        scores = held_out_scores(estimator, split.held_out) if scores is None else scores
+        verdict = path.judge(predictions(estimator, scores, split.held_out))
+    return Step(verdict, None, fitted - started, time.perf_counter() - fitted)
+
+
+def _shortcut(path: Path, split: Split, store: KernelStore) -> Generator[Floats | None, None, None]:
     """Held-out scores for each cost without a whole fit, or None where it takes one."""
-    if not path.needs_estimator and hasattr(split.estimator, "_path_scores"):
-        with suppress(ValueError):  # Whole fits take over, and say for each cost what is wrong.
-            yield from split.estimator._path_scores(path.costs, split)
+    fold = split.estimator, path.costs, split.X, split.arguments, split.held_out.X
+    with suppress(ValueError):  # Whole fits take over, and say for each cost what is wrong.
+        if not path.needs_estimator and svm_path.suits(split.estimator):
+            yield from svm_path.held_out_scores(*fold, split.origin, store)
     while True:
         yield None
 

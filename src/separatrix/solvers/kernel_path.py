@@ -1,0 +1,239 @@
+"""The SVM's dual at each of a rising series of costs, on a kernel matrix that is held in memory.
+
+`kernel_svm` states the problem. Here the last solution, times the ratio of the costs, is the start.
+Rows near the margin are copied into a block; those nearest it into a smaller one; and SMO runs on
+that. Residuals are kept for every row, so a row of no weight gets its held-out score for nothing.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from separatrix.linalg import pool
+from separatrix.linalg.arrays import Floats, Ints
+from separatrix.linalg.jit import compiled
+from separatrix.linalg.kernel_matrix import StoredKernel
+from separatrix.solvers import active_set, smo
+from separatrix.solvers.status import Status
+
+_LARGEST_BLOCK, _FIRST_BLOCK, _SMALLEST_BLOCK = 3000, 768, 128
+_MOST_ROUNDS = 100
+_SMO_STEPS_PER_ROW = 40
+#: The violation to reach in float64, and in float32 for each unit of tolerance.
+_EXACT, _VIOLATION_PER_TOL = 1e-7, 20.0
+#: Each round works on rows within this share of the violation, and cuts the violation to a share.
+_OUTER_WIDTH, _INNER_WIDTH, _REDUCTION = 0.05, 0.2, 0.05
+
+
+class _Assessment(NamedTuple):
+    intercept: float
+    violation: float
+    #: The primal objective less the dual one.
+    excess: float
+    #: How far each row is from wanting to move. It is negative for a row that does.
+    comfort: Floats
+
+
+@dataclass
+class _Point:
+    """A feasible point on some rows, with the kernel among them."""
+
+    K: Floats
+    coef: Floats
+    residual: Floats
+    lower: Floats
+    upper: Floats
+
+    def assess(self) -> _Assessment:
+        comfort = np.empty(len(self.coef))
+        found = _assess(self.residual, self.coef, self.lower, self.upper, comfort)
+        return _Assessment(*found, comfort)
+
+    def part(self, chosen: Ints, block: Floats) -> "_Point":
+        return _Point(
+            block, self.coef[chosen], self.residual[chosen], self.lower[chosen], self.upper[chosen]
+        )
+
+    def adopt(self, chosen: Ints, part: "_Point") -> None:
+        _move(self.K, chosen, part.coef, self.coef, self.residual)
+
+
+class _Block:
+    """The kernel among some rows. Copying it is dear, so it has room to take in a few more."""
+
+    def __init__(self, K: Floats) -> None:
+        self._source, self._memory = StoredKernel(K), np.empty(0, K.dtype)
+        self.rows: Ints = np.empty(0, np.intp)
+        self.values = self._memory.reshape(0, 0)
+        self._is_held = np.zeros(len(K), bool)
+
+    def joined_with(self, rows: Ints) -> Ints:
+        return np.concatenate([self.rows, rows[~self._is_held[rows]]])
+
+    def cover(self, wanted: Ints) -> None:
+        new = wanted[~self._is_held[wanted]]
+        held, size = len(self.rows), len(self.rows) + len(new)
+        if size > len(self.values) or len(wanted) < 0.75 * held:
+            held, size, new = 0, len(wanted), wanted
+            self._is_held[:] = False
+            stride = -(-int(size * 1.08 + 1) // smo.PADDING) * smo.PADDING
+            if stride**2 > len(self._memory):
+                self._memory = np.empty(stride**2 * 5 // 4, self._memory.dtype)
+            self.values = self._memory[: stride**2].reshape(stride, stride)
+        if len(new):
+            self.rows, self._is_held[new] = np.concatenate([self.rows[:held], new]), True
+            self.values[held:size, size:] = 0
+            self._source.fill(new, self.rows, self.values, np.arange(held, size))
+            self.values[:held, held:size] = self.values[held:size, :held].T
+
+
+def walk_costs(
+    K: Floats, entry_error: float, sign: Floats, weight: Floats, costs: Sequence[float], tol: float
+) -> Iterator[Floats]:
+    """Yield every row's score at each cost. Stop early at one that needs more care.
+
+    `entry_error` is the typical rounding error in K. The relative duality gap reaches `tol`.
+    """
+    enough = min(_EXACT, tol) if K.dtype == np.float64 else _VIOLATION_PER_TOL * tol
+    down, up = np.minimum(sign * weight, 0), np.maximum(sign * weight, 0)
+    point, block = _Point(K, np.zeros(len(sign)), sign.copy(), down, up), _Block(K)
+    likely = None
+    for previous, cost in pairwise([costs[0], *costs]):
+        point.lower, point.upper = cost * down, cost * up
+        _stretch(cost / previous, sign, point.coef, point.residual, point.lower, point.upper)
+        found = _solve(point, block, sign, likely, enough, tol)
+        noise = entry_error * math.sqrt(point.coef @ point.coef)
+        if found is None or not noise <= max(enough, 1e-6):
+            return
+        yield sign - point.residual + found.intercept
+        # As the cost rises, rows leave the margin's inside far more often than they enter it.
+        distance = np.where(point.coef == 0, 8 * found.comfort, found.comfort)
+        likely = _nearest(distance, point, 1.0, _LARGEST_BLOCK)
+
+
+def _solve(
+    point: _Point, block: _Block, sign: Floats, likely: Ints | None, enough: float, tol: float
+) -> _Assessment | None:
+    limit = enough
+    for _ in range(_MOST_ROUNDS):
+        found = point.assess()
+        if found.violation <= enough:
+            # At a tiny cost the scores span far less than the margin, and their order still counts.
+            sums = sign - point.residual
+            finest = limit * min(max(sums.max() - sums.min(), 1e-3), 1)
+            is_optimal = found.excess <= tol * (point.coef @ (sign + point.residual)) / 2
+            if is_optimal and found.violation <= finest:
+                return found
+            enough = min(found.violation / 2, finest)
+        if likely is None or len(likely) == 0:
+            n_free = int(np.count_nonzero((point.lower < point.coef) & (point.coef < point.upper)))
+            most = _FIRST_BLOCK + max(2 * n_free, len(block.rows))
+            chosen = _nearest(found.comfort, point, found.violation * _OUTER_WIDTH, most)
+            aim = found.violation * _REDUCTION * (found.violation > 1)
+            if aim == 0 and len(chosen) < len(block.rows):
+                chosen = block.joined_with(chosen)
+        else:
+            chosen, aim, likely = likely, 0.0 if point.K.dtype == np.float64 else 20 * enough, None
+        block.cover(chosen)
+        part = point.part(block.rows, block.values)
+        if not _settle(part, max(aim, 0.7 * enough)):
+            return None
+        point.adopt(block.rows, part)
+    return None
+
+
+def _nearest(distance: Floats, point: _Point, width: float, most: int) -> Ints:
+    """The rows within `width`, or as many as fit, taken in turn from those that rise and fall."""
+    chosen, most = np.flatnonzero(distance < width), min(most, _LARGEST_BLOCK)
+    if len(chosen) <= most:
+        return chosen
+    chosen = chosen[np.argsort(distance[chosen])]
+    can_rise = point.coef[chosen] < point.upper[chosen]
+    turn = np.where(can_rise, np.cumsum(can_rise), np.cumsum(~can_rise))
+    return np.sort(chosen[np.argpartition(turn, most)[:most]])
+
+
+def _settle(point: _Point, enough: float) -> bool:
+    """Bring the violation within one block down to `enough`."""
+    inner = _Block(point.K)
+    for _ in range(_MOST_ROUNDS):
+        pool.checkpoint()
+        found = point.assess()
+        if found.violation <= enough:
+            return True
+        chosen, K = np.flatnonzero(found.comfort < found.violation * _INNER_WIDTH), point.K
+        if len(chosen) > 0.6 * len(point.coef) or len(point.coef) < _SMALLEST_BLOCK:
+            chosen = np.arange(len(point.coef))
+        else:
+            inner.cover(chosen)
+            chosen, K = inner.rows, inner.values
+        part, size = point.part(chosen, K), len(chosen)
+        aim = max(enough * 0.8, 0 if size < _SMALLEST_BLOCK else found.violation * _REDUCTION)
+        steps = _SMO_STEPS_PER_ROW * size + 2000
+        is_solved = smo.improve(K, part.residual, part.coef, part.lower, part.upper, aim, steps)
+        if not is_solved and K.dtype == np.float64:
+            target = part.residual + point.coef[chosen] @ K[:size, :size]
+            status = active_set.finish(K, target, part.coef, part.lower, part.upper)
+            if status is not Status.CONVERGED:
+                return False
+        point.adopt(chosen, part)
+    return False
+
+
+@compiled
+def _stretch(
+    ratio: float, sign: Floats, coef: Floats, residual: Floats, lower: Floats, upper: Floats
+) -> None:
+    for i in range(len(coef)):
+        coef[i] = _snapped(coef[i] * ratio, lower[i] + upper[i])
+        residual[i] = sign[i] - ratio * (sign[i] - residual[i])
+
+
+@compiled
+def _snapped(value: float, bound: float) -> float:
+    """Rounding must not pass for a free coefficient, which would pin the intercept."""
+    return bound if abs(value) >= abs(bound) * (1 - 1e-13) else value
+
+
+@compiled
+def _assess(
+    residual: Floats, coef: Floats, lower: Floats, upper: Floats, comfort: Floats
+) -> tuple[float, float, float]:
+    highest, lowest, summed, n_free, largest = -np.inf, np.inf, 0.0, 0, 0.0
+    for i in range(len(coef)):
+        largest = max(largest, abs(coef[i]))
+    sliver = 1e-12 * largest
+    for i in range(len(coef)):
+        can_rise, can_fall = upper[i] - coef[i] > sliver, coef[i] - lower[i] > sliver
+        highest = max(highest, residual[i] if can_rise else -np.inf)
+        lowest = min(lowest, residual[i] if can_fall else np.inf)
+        summed += residual[i] if can_rise & can_fall else 0.0
+        n_free += can_rise & can_fall
+    intercept, excess = summed / n_free if n_free else (highest + lowest) / 2, 0.0
+    for i in range(len(coef)):
+        pull, headroom, legroom = residual[i] - intercept, upper[i] - coef[i], coef[i] - lower[i]
+        excess += pull * (headroom if pull > 0 else -legroom)
+        comfort[i] = min(
+            -pull if headroom > sliver else np.inf, pull if legroom > sliver else np.inf
+        )
+    return intercept, highest - lowest, excess
+
+
+@compiled
+def _move(K: Floats, chosen: Ints, values: Floats, coef: Floats, residual: Floats) -> None:
+    """Set the chosen coefficients, and update the residuals by four columns at a time."""
+    rows, changes, count = np.zeros(len(chosen) + 3, np.intp), np.zeros(len(chosen) + 3), 0
+    for k in range(len(chosen)):
+        if values[k] != coef[chosen[k]]:
+            rows[count], changes[count] = chosen[k], values[k] - coef[chosen[k]]
+            coef[chosen[k]] = values[k]
+            count += 1
+    for k in range(0, count, 4):
+        a, b, c, d = K[rows[k]], K[rows[k + 1]], K[rows[k + 2]], K[rows[k + 3]]
+        p, q, r, s = changes[k], changes[k + 1], changes[k + 2], changes[k + 3]
+        for i in range(len(residual)):
+            residual[i] -= p * a[i] + q * b[i] + r * c[i] + s * d[i]
