@@ -54,6 +54,16 @@ def test_blocks_and_products_match_the_formulas(
     np.testing.assert_allclose(matrix.times(rows, columns, one), expected @ one, atol=9 * atol)
 
 
+@pytest.mark.parametrize("size", [100, 129, 300])
+def test_a_square_block_from_one_triangle_is_the_whole_block(size):
+    X = np.random.default_rng(0).normal(size=(400, 200))
+    matrix, rows = computed(unscaled("rbf", 0.005, 200), X, X), np.arange(400)[::-1][:size].copy()
+    square = matrix.square(rows, 8)
+    assert square.shape == (size, -(-size // 8) * 8)
+    np.testing.assert_allclose(square[:, :size], kernel_values(X[rows], X[rows], "rbf", 0.005))
+    assert np.isfinite(square).all()
+
+
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
 def test_near_rows_stay_accurate_in_a_column_of_vast_range(storage):
     rng = np.random.default_rng(0)

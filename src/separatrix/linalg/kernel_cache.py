@@ -9,10 +9,7 @@ import numpy as np
 
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import Bools, Floats, Ints
-from separatrix.linalg.kernel_matrix import KernelMatrix, StoredKernel
-
-#: In processor cycles per entry.
-DEAR = 9.0
+from separatrix.linalg.kernel_matrix import DEAR, KernelMatrix, StoredKernel, padded
 
 
 class ActiveKernel:
@@ -42,9 +39,10 @@ class ActiveKernel:
 
     def block(self, chosen: Ints, padding: int) -> Floats:
         """The square block, with its last column repeated up to a multiple of `padding`."""
-        across = np.concatenate([chosen, chosen[-1:].repeat(-len(chosen) % padding)])
-        if not self._is_caching:
-            return self._matrix.block(self._rows[chosen], self._rows[across])
+        # With few columns in the cache, symmetry saves more than they do.
+        if not self._is_caching or 2 * np.count_nonzero(self._slot[chosen] >= 0) < len(chosen):
+            return self._matrix.square(self._rows[chosen], padding)
+        across = padded(chosen, padding)
         block = np.empty((len(chosen), len(across)), self._matrix.dtype)
         slots = self._slot[chosen]
         hits, misses = np.flatnonzero(slots >= 0), np.flatnonzero(slots < 0)

@@ -8,12 +8,12 @@ import numpy as np
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import Features, Floats, Ints
 from separatrix.linalg.devices import Device
-from separatrix.linalg.kernel_cache import DEAR
-from separatrix.linalg.kernel_matrix import ComputedKernel, KernelMatrix, StoredKernel
+from separatrix.linalg.kernel_matrix import DEAR, ComputedKernel, KernelMatrix, StoredKernel
 from separatrix.linalg.kernel_points import Embedding, Kernel
 from separatrix.linalg.kernel_tensor import kernel_between, points_for
 
 _CELLS_PER_AUDIT = 1 << 20
+_FEW_ROWS = 4500
 
 
 class Gram:
@@ -49,7 +49,11 @@ class ComputedGram(Gram):
         self._embedding, self._X, self.cache_bytes = Embedding(kernel, X, device), X, cache_bytes
         self._matrices: dict[Any, KernelMatrix] = {}
         self._lock = threading.Lock()
-        self._is_shared = self._stores_all = False
+        self._is_shared = False
+        self._is_dear = self._embedding.device is None and self._embedding.cost >= DEAR
+        #: Whether to hold the whole matrix, in the first precision that is asked for. By symmetry
+        #: that costs half of its entries, which is less than most fits of this size compute.
+        self._stores_first = self._is_dear and X.shape[0] <= _FEW_ROWS
 
     def exact(self) -> KernelMatrix:
         if not self._is_shared:
@@ -64,9 +68,12 @@ class ComputedGram(Gram):
             if dtype not in self._matrices:
                 points = points_for(self._embedding, self._X, dtype)
                 matrix = kernel_between(self._embedding, points, points)
-                if self._stores_all and dtype is np.float32:
-                    everything = np.arange(self._X.shape[0])
-                    matrix = StoredKernel(matrix.block(everything, everything))
+                n_rows = self._X.shape[0]
+                size = n_rows**2 * matrix.dtype.itemsize
+                if self._stores_first and size <= self.cache_bytes:
+                    matrix = StoredKernel(matrix.square(np.arange(n_rows)))
+                    self.cache_bytes -= size
+                self._stores_first = False
                 self._matrices[dtype] = matrix
             return self._matrices[dtype]
 
@@ -86,9 +93,6 @@ class ComputedGram(Gram):
     def share(self, entries: float) -> None:
         self._is_shared = True
         whole = self._X.shape[0] ** 2
-        is_dear = self._embedding.device is None and self._embedding.cost >= DEAR
-        if is_dear and whole < entries and 4 * whole <= self.cache_bytes:
-            self._stores_all = True
-            self._matrices.pop(np.float32, None)
-            self.cache_bytes -= 4 * whole
+        self._stores_first = self._is_dear and whole < 2 * entries
+        if self._stores_first:
             self.rough()  # Now, while every thread can help.

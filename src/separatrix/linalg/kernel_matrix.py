@@ -16,6 +16,9 @@ from separatrix.linalg.kernel_tiles import DensePoints, Target
 
 # In processor cycles. A shorter task is not worth a thread, and a longer one would delay Ctrl-C.
 _SHORTEST_TASK, _LONGEST_TASK = 400_000, 200_000_000
+#: From this many cycles an entry, copying it is much cheaper than computing it again.
+DEAR = 9.0
+_STRIP = 128
 _ENTRIES_PER_BLOCK = 1 << 20
 _NOTHING = np.empty(0)
 _NO_SLOTS = np.empty(0, np.intp)
@@ -38,6 +41,10 @@ class KernelMatrix(ABC):
         self.fill(rows, columns, block, np.arange(len(rows)))
         return block
 
+    def square(self, rows: Ints, padding: int = 1) -> Floats:
+        """K[rows, rows], with the last column repeated up to a multiple of `padding`."""
+        return self.block(rows, padded(rows, padding))
+
     def times(self, rows: Ints, columns: Ints, coef: Floats) -> Floats:
         """K[rows, columns]·coef in float64, for coef of one column or of several."""
         coef = coef.astype(self.dtype, copy=False)
@@ -59,6 +66,10 @@ class KernelMatrix(ABC):
         return [slice(*span) for span in pool.spans(length, math.ceil(length / tasks))]
 
 
+def padded(indices: Ints, multiple: int) -> Ints:
+    return np.concatenate([indices, indices[-1:].repeat(-len(indices) % multiple)])
+
+
 class ComputedKernel(KernelMatrix):
     """A built-in kernel between two sets of embedded points."""
 
@@ -76,6 +87,27 @@ class ComputedKernel(KernelMatrix):
             self._tiles(self._left, rows, self._right, columns[part], target)
 
         pool.run(fill_columns, self._parts(len(columns), len(rows)))
+
+    def square(self, rows: Ints, padding: int = 1) -> Floats:
+        size = len(rows)
+        if self.cost < DEAR or size <= _STRIP:
+            return super().square(rows, padding)
+        block = np.empty((size, size + -size % padding), self.dtype)
+
+        def fill_strip(start: int) -> None:
+            """Compute from the diagonal down, and copy that to its mirror image."""
+            stop = min(start + _STRIP, size)
+            target = Target(
+                *self._function, _NOTHING, _NOTHING, block, np.arange(start, size), start
+            )
+            self._tiles(self._left, rows[start:], self._right, rows[start:stop], target)
+            for top in range(stop, size, _STRIP):
+                bottom = min(top + _STRIP, size)
+                block[start:stop, top:bottom] = block[top:bottom, start:stop].T
+
+        pool.run(fill_strip, range(0, size, _STRIP))
+        block[:, size:] = block[:, size - 1 : size]
+        return block
 
     def times(self, rows: Ints, columns: Ints, coef: Floats) -> Floats:
         if coef.ndim > 1:
