@@ -52,12 +52,18 @@ def theirs(fitted: Any, data: Data, ax: Any) -> None:
 
 
 def stray(data: Data, result: Any) -> float:
-    """How far from zero the fit's score is along the boundary that we drew."""
+    """The share of our boundary around which the prediction does not change.
+
+    The peer shades the fit's own answers and draws no line, so it need only have drawn something.
+    """
     fitted, ax = result
-    drawn = [each for each in ax.collections if each.get_gid() == "boundary"]
-    if not drawn or len(fitted.classes_) > 2:
-        return 0.0 if ax.collections or ax.images else np.inf
-    return float(np.abs(fitted.decision_function(drawn[0].get_paths()[0].vertices)).max())
+    if not type(fitted).__module__.startswith("separatrix"):
+        return float(not (ax.collections or ax.images))
+    lines = [each.get_paths()[0] for each in ax.collections if each.get_gid() == "boundary"]
+    points = np.vstack([line.vertices for line in lines])
+    cell = np.ptp([ax.get_xlim(), ax.get_ylim()], axis=1) / _RESOLUTION
+    around = [fitted.predict(points + cell * way) for way in ((1, 1), (1, -1), (-1, 1), (-1, -1))]
+    return float(np.mean(np.ptp(around, axis=0) == 0))
 
 
 def boundary(name: str, data: Source) -> Workload:

@@ -154,6 +154,17 @@ def test_the_reports_numbers(tmp_path):
     assert "Test error" in report(model, tmp_path, test=pl.read_csv(PENGUINS).head(99)).text
 
 
+def test_the_report_keeps_the_errors_that_were_asked_for(run, tmp_path):
+    arguments = "fit", PENGUINS, "sex ~ body_mass_g", "--clusters", "island", "--level", 0.9
+    assert run(*arguments, "--report", tmp_path / "r.html")[0] == 0
+    page = Page((tmp_path / "r.html").read_text("utf-8"))
+    summary = sx.logistic("sex ~ body_mass_g", PENGUINS).summary(clusters="island", level=0.9)
+    assert f"90% interval {np.exp(100 * summary.coefficients['ci_low'][1]):.3g} to" in page.text
+    assert "90% robust" in page.figures["odds ratios"]
+    with pytest.raises(ValueError, match="own summary"):
+        report(sx.logistic("sex ~ bill_depth_mm", PENGUINS), tmp_path, summary=summary)
+
+
 def test_the_figures_suit_the_model(tmp_path):
     formula = "species ~ bill_length_mm + bill_depth_mm"
     tuned = report(sx.svm(formula, PENGUINS, tune={"C": [1, 10], "gamma": [0.1, 1]}), tmp_path)

@@ -125,17 +125,21 @@ def run(
         check_destination(output, [file_behind(data)])
     if report is not None:
         report_path(report, [file_behind(data)], beside=output)
+        if data == "-" and isinstance(choosing.folds(cv), str):
+            raise ValueError("--report reads the --cv column again, so give a file in place of -.")
     with warnings.catch_warnings():
         if sys.stdout.isatty() and not as_json:  # The account on the screen has the warnings.
             warnings.simplefilter("ignore")
         fitted = getattr(fitting, model)(formula, data, scale=scale, **settings)
     if output is not None:
         fitted.save(output)
-    print_model(fitted, fitted.summary(**summary) if model == "logistic" else None, as_json=as_json)
+    shown = fitted.summary(**summary) if model == "logistic" else None
+    print_model(fitted, shown, as_json=as_json)
     if output is not None:
         say(f"Saved the model as {output}")
     if report is not None:
-        say(f"Saved the report as {fitted.report(report)}")
+        fitted.report(report, summary=shown, **given(cv=choosing.folds(cv)))
+        say(f"Saved the report as {report}")
 
 
 def _gamma(text: str | None) -> float | str | None:

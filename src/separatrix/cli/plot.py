@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from separatrix.cli import options
+from separatrix.cli import choosing, options
 from separatrix.cli.options import given
 from separatrix.cli.output import say
 
@@ -78,7 +78,7 @@ def run(
     names = [n for text in features or () for n in ([text] if text in columns else text.split(","))]
     settings: dict[str, Any] = given(at=_held(at), new=new, threshold=threshold, shade=shade, by=by)
     settings |= given(max_points=max_points, level=level, l1_ratio=l1_ratio, groups=groups)
-    settings |= given(cv=int(cv) if cv and cv.isdecimal() else cv)
+    settings |= given(cv=choosing.folds(cv))
     settings |= given(steps=options.numbers_by_name("--step", steps))
     settings |= given(separator=separator, decimal=decimal, encoding=encoding, sheet=sheet)
     settings |= given(date_format=date_format, na_values=na_values, letter_case=letter_case)

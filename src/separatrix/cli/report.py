@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from separatrix.cli import options
+from separatrix.cli import choosing, options
 from separatrix.cli.options import given
 from separatrix.cli.output import say
 
@@ -46,6 +46,6 @@ def run(
     settings = given(test=test, groups=groups, title=title)
     settings |= given(separator=separator, decimal=decimal, encoding=encoding, sheet=sheet)
     settings |= given(date_format=date_format, na_values=na_values, letter_case=letter_case)
-    folds = True if cv is None else (int(cv) or False) if cv.isdecimal() else cv
+    folds = True if cv is None else choosing.folds(cv) or False
     load(model).report(output, data, cv=folds, **settings)
     say(f"Saved the report as {output}")

@@ -102,7 +102,7 @@ def of_performance(found: Evaluation) -> Iterator[str]:
     rows = {
         "training": "the training rows",
         "test": "the test rows",
-        "cross-validated": "rows that it has not seen",
+        "cross-validated": "unseen rows",
     }[found.basis]
     yield (
         f"The model gets {found.error:.1%} of {rows} wrong ({100 * found.level:g}% interval "

@@ -5,6 +5,8 @@ from html import escape
 
 from separatrix.inference.table import printable
 
+_PADDING = "padding:0.15em 0.6em"
+
 
 class Html(str):
     """Markup that is safe as it stands."""
@@ -31,7 +33,9 @@ def table(
     """Columns are set to the right, except for those in `left`."""
 
     def line(name: str, cells: Sequence[str]) -> Html:
-        sides = (f"text-align:{'left' if k in left else 'right'}" for k in range(len(cells)))
+        sides = (
+            f"text-align:{'left' if k in left else 'right'};{_PADDING}" for k in range(len(cells))
+        )
         return tag("tr", *(tag(name, c, style=side) for c, side in zip(cells, sides, strict=True)))
 
     caption = tag("caption", title, style="caption-side:top;text-align:left;font-weight:bold")

@@ -97,6 +97,7 @@ class PictureMethods:
         test: Any = None,
         cv: Any = True,
         groups: Any = None,
+        summary: Summary | None = None,
         title: str | None = None,
         **reading: Unpack[ReadingOptions],
     ) -> Path:
@@ -112,6 +113,8 @@ class PictureMethods:
         cv, groups
             As in `evaluate`. By default 10 folds, or 5 where each must be tuned again. False
             reports the training error, labelled as such.
+        summary : Summary, optional
+            One of this model's own, for other intervals, errors or steps than the default.
         title : str, optional
 
         Returns
@@ -121,7 +124,7 @@ class PictureMethods:
         from separatrix.models import report
 
         target = report_path(path, [self._source, file_behind(data), file_behind(test)])
-        page = report.page(self, data, test, cv, groups, title, reading)
+        page = report.page(self, data, test, cv, groups, summary, title, reading)
         with writing.atomically(target) as file:
             file.write(page.encode("utf-8"))
         return target
@@ -140,10 +143,11 @@ class PictureMethods:
         from separatrix.models import view
         from separatrix.plots.canvas import class_name
 
-        summary = self.summary()
+        summary = self._summary
         if data is not None or self._training is not None:
             steps = view.natural_steps(self._view(data))
-            summary = summary.with_options(steps={t: steps[t] for t in summary.terms if t in steps})
+            steps = {term: steps[term] for term in summary.terms if term in steps}
+            summary = summary.with_options(steps=steps | summary.steps)
         if summary.event is not None and self.response.kind != "counts":
             classes = [class_name(label, self.response.label) for label in summary.classes]
             summary = replace(summary, classes=classes, equations=classes[1:])

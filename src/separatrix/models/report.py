@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator
 from importlib import metadata, resources
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from separatrix.errors import DataError
 from separatrix.inference import display
 from separatrix.inference.summaries import Summary
@@ -45,10 +47,16 @@ def page(
     test: Any,
     cv: Any,
     groups: Any,
+    summary: Summary | None,
     title: str | None,
     reading: ReadingOptions,
 ) -> str:
     model = _with_rows(model, data, groups, reading)
+    if summary is not None:
+        own = model._summary
+        if own is None or not np.array_equal(summary.estimate, own.estimate, equal_nan=True):
+            raise ValueError("summary must come from this model's own summary().")
+        model._summary = summary
     found, troubles = _judge(model, test, cv, groups, reading)
     troubles += findings.troubles(model, found)
     summary = model._readable_summary(None)[0] if model.kind == "logistic" else None
@@ -76,15 +84,17 @@ def page(
 
 
 def _with_rows(model: "Model", data: Any, groups: Any, reading: ReadingOptions) -> "Model":
-    """The model with its training rows, so that the table is read once."""
+    """A copy of the model that has its training rows, so that the table is read once."""
+    holder = copy.copy(model)
+    holder._training = model._training
     if data is None:
         if model._training is None:
             raise DataError(
                 "A report needs the training rows, which a saved model does not hold. "
                 "Give the training table as data=."
             )
-        return model
-    options, holder = model._reading(reading), copy.copy(model)
+        return holder
+    options = model._reading(reading)
     rows = evaluation.rows_to_refit(model, data, options, None, groups)[0]
     holder._training = _Training(data, options, rows)
     design, saved = rows.encode(model.encoding), model.record.checksum
@@ -218,5 +228,7 @@ def _details(model: "Model", summary: Summary | None) -> Iterator[Html]:
     if summary is None:
         yield sections.svm_details(model)
     for part in display._parts(summary) if summary else ():
-        is_table = isinstance(part, Table)
-        yield scrolling(Html(part._repr_html_())) if is_table else tag("p", *sections.lines(part))
+        if isinstance(part, Table):
+            yield scrolling(Html(part._repr_html_()))
+        else:
+            yield tag("p", *sections.lines(part))

@@ -45,7 +45,8 @@ def _figure(draw: Callable[..., Any], subject: Any, caption: str, **options: Any
 def of_fit(model: "Model") -> Iterator[Html]:
     if not model.encoding.formula.terms:
         return
-    if model.kind == "logistic" and has_odds_ratios(model.summary()):
+    summary = model._summary
+    if summary is not None and has_odds_ratios(summary):
         caption = "Right of the line at 1, a term raises the odds; left of it, it lowers them."
         yield _figure(plots.odds_ratios, model, caption, max_terms=12)
     if has_axis(model):
@@ -53,8 +54,9 @@ def of_fit(model: "Model") -> Iterator[Html]:
         yield _figure(plots.boundary, model, caption, max_points=800, resolution=200)
     if len(model.classes) == 2 or hasattr(model.estimator, "predict_proba"):
         caption = "How the prediction moves with one column, while the others stay as stated."
+        bands = {} if summary is None else {"summary": summary, "level": summary.level}
         for feature in field.by_influence(model._view(None), numeric=False)[:_MOST_EFFECTS]:
-            yield _figure(plots.effect, model, caption, feature=feature.name)
+            yield _figure(plots.effect, model, caption, feature=feature.name, **bands)
             caption = ""
 
 

@@ -89,7 +89,7 @@ def class_name(label: str, response: str = "") -> str:
     return f"class {label}" if is_number else label
 
 
-def brief(value: float) -> str:
+def brief(value: Any) -> str:
     """A number to about three significant digits."""
     if 1000 <= abs(value) < 999_999.5:
         return f"{value:,.0f}"
@@ -200,12 +200,14 @@ def percent_ticks(axis: Any) -> None:
     axis.set_major_formatter(lambda value, _: f"{100 * value:.4g}%")
 
 
-def line(color: str = INK, **style: Any) -> Line2D:
-    return Line2D([], [], color=color, **{"linewidth": 1.5} | style)
+def line(color: Any = INK, **style: Any) -> Line2D:
+    style.setdefault("linewidth", 1.5)
+    return Line2D([], [], color=color, **style)
 
 
-def dot(color: str, marker: str = "o", **style: Any) -> Line2D:
-    return Line2D([], [], color=color, marker=marker, linestyle="", **{"markersize": 6} | style)
+def dot(color: str, marker: Any = "o", **style: Any) -> Line2D:
+    style.setdefault("markersize", 6)
+    return Line2D([], [], color=color, marker=marker, linestyle="", **style)
 
 
 def legend(ax: Any, entries: Sequence[Entry], drop: float = 0.48) -> None:

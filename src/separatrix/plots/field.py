@@ -170,6 +170,6 @@ def by_influence(view: View, numeric: bool = True) -> list[Feature]:
 
 def span(values: Sequence[Floats], room: float = 0.06) -> tuple[float, float]:
     """The range of the values, with some room at each end."""
-    low, high = min(map(np.min, values)), max(map(np.max, values))
+    low, high = min(float(v.min()) for v in values), max(float(v.max()) for v in values)
     room *= (high - low) or 10 * max(abs(low), 1)
-    return float(low - room), float(high + room)
+    return low - room, high + room

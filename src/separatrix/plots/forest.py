@@ -59,7 +59,7 @@ def odds_ratios(
     validation.check_integer("max_terms", max_terms, 1)
     summary, labels = _summary(fitted, data, y, names)
     summary = summary.with_options(level=level, steps={**summary.steps, **(steps or {})})
-    table, notes = summary.coefficients, []
+    table, notes = summary.coefficients, list[str]()
     rows = _chosen(table, max_terms, notes)
     logs = np.array([table[name][rows] for name in ("estimate", "ci_low", "ci_high")])
     logs *= table["step"][rows]

@@ -81,7 +81,7 @@ def _per_class(
     name: Callable[[ClassMetrics], str],
     **style: Any,
 ) -> tuple[Any, list[Entry], list[str]]:
-    metrics, notes, entries = found.metrics, [found.basis], []
+    metrics, notes, entries = found.metrics, [found.basis], list[Entry]()
     is_binary = len(metrics.classes) == 2
     drawn = [c for c in metrics.by_class if c.label in metrics.curves and np.isfinite(c.auc)]
     if not drawn:

@@ -28,12 +28,13 @@ def pair_scores(
     fit, (xs, ys), k = view.estimator, ticks.values(), len(view.classes)
     if not (isinstance(fit, PairwiseSVM) and fit.kernel == "rbf" and k <= _MOST_CLASSES):
         return None
-    columns, typical = [view.own_column(name) for name in ticks], view.encode(held, 1).X
-    if None in columns or not typical.shape[0] or k * k * len(xs) * len(ys) > 2 * _MOST_SCORES:
+    columns = [column for column in map(view.own_column, ticks) if column is not None]
+    typical = view.encode(held, 1).X
+    if len(columns) < 2 or not typical.shape[0] or k * k * len(xs) * len(ys) > 2 * _MOST_SCORES:
         return None
     if sparse.issparse(typical) or sparse.issparse(fit.support_vectors_):
         return None
-    spread = np.broadcast_to(fit.scale_, typical.shape[1]) / np.sqrt(fit.gamma_)
+    spread = np.broadcast_to(fit.scale_, typical.shape[1]) / np.sqrt(fit._fitted_kernel().gamma)
     pair_of = np.zeros((k, k), np.intp)
     pair_of[np.triu_indices(k, 1)] = np.arange(len(fit.intercept_))
     pair_of += pair_of.T

@@ -56,7 +56,7 @@ def _regions(
     ax: Any, scene: Scene, rule: Rule, xs: Floats, ys: Floats, found: Field, *, fill: bool
 ) -> None:
     is_binary = len(scene.view.classes) == 2
-    winners = np.flatnonzero(np.bincount(found.winner.ravel() + 1)[1:])
+    winners = np.flatnonzero(np.bincount(found.winner.ravel() + 1)[1:]).tolist()
     has_margin = False
     for code in winners:
         lead, color = found.towards(code), scene.points.colors[code]

@@ -168,8 +168,10 @@ def _map(
             text = "" if np.isnan(value) else f"{value:.3f}".removeprefix("0")
             color = "white" if norm(behind[row, column]) < 0.35 else INK
             ax.text(column, row, text, ha="center", va="center", fontsize=7.5, color=color)
-    outline = {"fill": False, "edgecolor": ORANGE, "linewidth": 2.5, "clip_on": False}
-    ax.add_patch(Rectangle(np.subtract(winner[::-1], 0.5), 1, 1, gid="chosen", zorder=4, **outline))
+    outline: Any = {"fill": False, "edgecolor": ORANGE, "linewidth": 2.5, "clip_on": False}
+    ax.add_patch(
+        Rectangle((winner[1] - 0.5, winner[0] - 0.5), 1, 1, gid="chosen", zorder=4, **outline)
+    )
     _some_ticks(ax.xaxis, across)
     _some_ticks(ax.yaxis, up)
     ax.tick_params(length=0, color=GREY)
