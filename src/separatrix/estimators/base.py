@@ -11,9 +11,11 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.validation import validate_data
 
 from separatrix.errors import DataError
-from separatrix.estimators import validation
+from separatrix.estimators import blocks, validation
 from separatrix.linalg import devices
 from separatrix.linalg.arrays import Features, Floats, Ints
+from separatrix.linalg.spread import each, total
+from separatrix.linalg.spread_matrix import SpreadFeatures
 from separatrix.solvers.status import Status
 
 
@@ -75,6 +77,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """Validate X. Turn off `check_finite` only to call `_reject_non_finite` later."""
         if not fitting:
             self._require_fitted()
+        if isinstance(X, SpreadFeatures):
+            return self._spread_features(X, fitting, check_finite)
         device = devices.choose(self.device, X, fitting=fitting) if self._reads_tensors else None
         features = validation.as_features(X, keep_integers=self._reads_integers, device=device)
         if fitting or hasattr(self, "feature_names_in_") or features is not X:
@@ -85,8 +89,16 @@ class Classifier(ClassifierMixin, BaseEstimator):
             self._reject_non_finite(features)
         return features
 
+    def _spread_features(self, X: SpreadFeatures, fitting: bool, check_finite: bool) -> Features:
+        if self.device not in (None, "cpu"):
+            raise ValueError(f"device={self.device!r} needs rows in memory. Leave it out.")
+        validate_data(self, X.header, reset=fitting, skip_check_array=True)
+        if check_finite:
+            self._reject_non_finite(X)
+        return X
+
     def _reject_non_finite(self, X: Features) -> None:
-        validation.reject_non_finite(X, getattr(self, "feature_names_in_", None))
+        blocks.reject_non_finite(X, getattr(self, "feature_names_in_", None))
 
     def _require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
@@ -109,30 +121,27 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """Validate a fit's input and set ``classes_``. A class of no weight is not a class."""
         device = devices.choose(self.device, X, fitting=True)
         X = self._training_features(X, check_finite=check_finite)
-        n_rows = X.shape[0]
-        classes, codes = validation.encode_labels(y, n_rows)
-        if sample_weight is None:
-            frequency = np.ones(n_rows)
-        else:
-            frequency = validation.as_numbers("sample_weight", sample_weight, n_rows, low=0)
+        classes, codes = blocks.encode_labels(y, X)
+        frequency = blocks.per_row(validation.as_frequencies, X, sample_weight)
 
         weight = frequency
         if sample_weight is not None or self.class_weight is not None:
-            totals: Any = np.bincount(codes, frequency, len(classes))
+            totals: Any = total(np.bincount, codes, frequency, len(classes))
             present = totals > 0
             factors = np.zeros(len(classes))
             factors[present] = validation.class_factors(
                 self.class_weight, classes[present], totals[present]
             )
-            weight = frequency * factors[codes]
+            weight = each(np.multiply, frequency, each(factors.take, codes))
             present = factors > 0
             if not present.all():
-                classes, codes = classes[present], ((np.cumsum(present) - 1) * present)[codes]
+                places = (np.cumsum(present) - 1) * present
+                classes, codes = classes[present], each(places.take, codes)
 
         if len(classes) == 0:
             raise DataError("Every weight is zero. Give some rows of each class a positive weight.")
         if len(classes) == 1:
-            among = "" if weight.all() else " among the rows of positive weight"
+            among = "" if total(np.all, weight, join=min) else " among the rows of positive weight"
             raise DataError(
                 f"y has only one class{among}: {classes.tolist()[0]!r}. "
                 "A classifier needs rows from at least two."

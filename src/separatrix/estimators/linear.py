@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from separatrix.estimators import blocks
 from separatrix.estimators.base import Classifier
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import Features, Floats
@@ -38,6 +39,7 @@ class LinearClassifier(Classifier):
         scores += intercept
         return scores
 
+    @blocks.lazy_on_dask
     def decision_function(self, X: Any) -> Floats:
         """Each row's score: of shape (n,) for two classes, else (n, n_classes)."""
         X = self._features(X, fitting=False, check_finite=False)

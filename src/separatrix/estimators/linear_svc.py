@@ -2,22 +2,27 @@
 
 import math
 import warnings
+from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from separatrix.errors import NotSeparableError
-from separatrix.estimators import validation
+from separatrix.estimators import blocks, validation
+from separatrix.estimators.base import TrainingData
 from separatrix.estimators.hyperplane import Hyperplane
 from separatrix.estimators.linear import LinearClassifier
 from separatrix.estimators.scaling import column_scaling
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import Floats, Ints
 from separatrix.linalg.matrix import Matrix
+from separatrix.linalg.spread import Spread, each, total
 from separatrix.linalg.storage import as_matrix
 from separatrix.progress import gap_bar
 from separatrix.solvers.linear_svm import LinearSolution, solve_linear_svm
-from separatrix.solvers.status import Status
+from separatrix.solvers.linear_svm_passes import solve_in_passes
+from separatrix.solvers.status import Monitor, Status
 
 
 def warn_no_hyperplane(task: str = "", stacklevel: int = 3) -> None:
@@ -72,7 +77,7 @@ class LinearSVC(LinearClassifier):
     support_ : array of shape (n_support,)
         The training rows that have a multiplier in some machine.
     dual_coef_ : array of shape (k, n_support)
-        Their multipliers, signed by class.
+        Their multipliers, signed by class. A fit to Dask input has none of these three.
     converged_ : bool
     gap_ : float
         The relative duality gap, which bounds how far the objective is above its minimum.
@@ -106,8 +111,9 @@ class LinearSVC(LinearClassifier):
         self.device = device
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to a dense or sparse X. An integer weight counts as that many copies of its row."""
+        """Fit to a dense, sparse or Dask X. An integer weight is that many copies of its row."""
         self._check_parameters()
+        X, y, sample_weight = blocks.aligned(X, y=y, sample_weight=sample_weight)
         with pool.threads(self.n_jobs):
             data = self._training_data(X, y, sample_weight)
             matrix = as_matrix(data.X)
@@ -115,22 +121,12 @@ class LinearSVC(LinearClassifier):
             if np.any(self.scale):
                 matrix = matrix.standardised(center, scale)
             events = np.arange(len(self.classes_)) if len(self.classes_) > 2 else np.array([1])
-            signs = np.where(data.codes == events[:, None], 1.0, -1.0)
-            rows = np.flatnonzero(data.weight)
-            solutions = self._solve(matrix, signs, data.weight, rows)
+            fit = self._fit_in_passes if isinstance(data.X, Spread) else self._fit_in_memory
+            solutions = fit(matrix, data, events)
 
-            coef = np.array([solution.coef for solution in solutions])
-            intercept = np.array([solution.intercept for solution in solutions])
-            slack = 1 - signs.T * (matrix.times(coef.T) + intercept)
-            slack[slack <= 1e-12 + 1e-15 * np.abs(intercept)] = 0  # Rows on the margin have none.
-
-        alpha = np.array([solution.alpha for solution in solutions])
-        in_support = np.flatnonzero(alpha.any(axis=0))
-        self.support_ = rows[in_support]
-        self.dual_coef_ = alpha.take(in_support, axis=1) * signs.take(self.support_, axis=1)
+        coef = np.array([solution.coef for solution in solutions])
         self.coef_ = coef / scale
-        self.intercept_ = intercept - self.coef_ @ center
-        self.slack_ = slack[:, 0] if len(events) == 1 else slack
+        self.intercept_ = np.array([one.intercept for one in solutions]) - self.coef_ @ center
         self._norms = np.array([Hyperplane(row).norm for row in coef])
         self._solutions = solutions if self.warm_start else []
         self.n_iter_ = max(solution.steps for solution in solutions)
@@ -142,6 +138,7 @@ class LinearSVC(LinearClassifier):
             warn_no_hyperplane(self._task(flat))
         return self
 
+    @blocks.lazy_on_dask
     def predict(self, X: Any) -> Any:
         """The class with the highest score. Of two classes, the second if the score is above 0."""
         scores = self.decision_function(X)
@@ -166,36 +163,69 @@ class LinearSVC(LinearClassifier):
         validation.check_choice("warm_start", self.warm_start, (False, True))
         validation.check_integer("max_iter", self.max_iter, 1)
 
-    def _solve(self, X: Matrix, signs: Floats, weight: Floats, rows: Ints) -> list[LinearSolution]:
-        """One machine for each row of `signs`, on the `rows` of positive weight."""
-        if len(rows) < len(weight):
-            X, signs, weight = X.take(rows), signs.take(rows, axis=1), weight[rows]
-        if (self.C * float(weight.max()) > 1e200 and math.inf > self.C) or self.C * float(
-            weight.min()
-        ) < 1e-200:
-            raise ValueError("C times each weight must be between 1e-200 and 1e200, or C be inf.")
+    def _fit_in_memory(self, X: Matrix, data: TrainingData, events: Ints) -> list[LinearSolution]:
+        """Also sets the attributes that have an entry for each row."""
+        signs = np.where(data.codes == events[:, None], 1.0, -1.0)
+        rows = np.flatnonzero(data.weight)
+        used = X, signs, data.weight
+        if len(rows) < len(data.weight):
+            used = X.take(rows), signs.take(rows, axis=1), data.weight[rows]
+        self._check_costs(*_positive_range(used[2]))
         starts = getattr(self, "_solutions", []) if self.warm_start else []
-        gaps = [1.0] * len(signs)
 
+        def solve(k: int, monitor: Monitor) -> LinearSolution:
+            return solve_linear_svm(
+                used[0],
+                used[1][k],
+                self.C * used[2],
+                tol=self.tol,
+                max_steps=self.max_iter,
+                start=starts[k] if len(starts) == len(signs) else None,
+                monitor=monitor,
+                squared=self.loss == "squared_hinge",
+            )
+
+        solutions = self._solve(solve, len(events), pool.run)
+        coef = np.array([solution.coef for solution in solutions])
+        intercept = np.array([solution.intercept for solution in solutions])
+        slack = 1 - signs.T * (X.times(coef.T) + intercept)
+        slack[slack <= 1e-12 + 1e-15 * np.abs(intercept)] = 0  # Rows on the margin have none.
+        alpha = np.array([solution.alpha for solution in solutions])
+        in_support = np.flatnonzero(alpha.any(axis=0))
+        self.support_ = rows[in_support]
+        self.dual_coef_ = alpha.take(in_support, axis=1) * signs.take(self.support_, axis=1)
+        self.slack_ = slack[:, 0] if len(events) == 1 else slack
+        return solutions
+
+    def _fit_in_passes(self, X: Matrix, data: TrainingData, events: Ints) -> list[LinearSolution]:
+        for name in ("support_", "dual_coef_", "slack_"):
+            vars(self).pop(name, None)
+        self._check_costs(*total(_positive_range, data.weight, join=(min, max)))
+        squared = self.loss == "squared_hinge"
+
+        def solve(k: int, monitor: Monitor) -> LinearSolution:
+            sign = each(np.where, each(np.equal, data.codes, events[k]), 1.0, -1.0)
+            effort: Any = {"tol": self.tol, "max_steps": self.max_iter, "monitor": monitor}
+            return solve_in_passes(X, sign, data.weight, self.C, squared=squared, **effort)
+
+        return self._solve(solve, len(events), map)
+
+    def _check_costs(self, lightest: float, heaviest: float) -> None:
+        if (self.C * heaviest > 1e200 and math.inf > self.C) or self.C * lightest < 1e-200:
+            raise ValueError("C times each weight must be between 1e-200 and 1e200, or C be inf.")
+
+    def _solve(
+        self, solve: Callable[[int, Monitor], LinearSolution], count: int, run: Any
+    ) -> list[LinearSolution]:
+        """All the machines, under one progress bar. `run` maps a function over their numbers."""
+        gaps = [1.0] * count
         with gap_bar("Fitting", self.tol) as report:
 
-            def solve(k: int) -> LinearSolution:
-                def monitor(gap: float) -> None:
-                    gaps[k] = max(gap, self.tol) ** (1 / len(gaps))
-                    report(math.prod(gaps))
+            def monitor(k: int, gap: float) -> None:
+                gaps[k] = max(gap, self.tol) ** (1 / count)
+                report(math.prod(gaps))
 
-                return solve_linear_svm(
-                    X,
-                    signs[k],
-                    self.C * weight,
-                    tol=self.tol,
-                    max_steps=self.max_iter,
-                    start=starts[k] if len(starts) == len(signs) else None,
-                    monitor=monitor,
-                    squared=self.loss == "squared_hinge",
-                )
-
-            solutions = pool.run(solve, range(len(signs)))
+            solutions = list(run(lambda k: solve(k, partial(monitor, k)), range(count)))
 
         overlaps = [solution.status is Status.UNBOUNDED for solution in solutions]
         if any(overlaps):
@@ -215,3 +245,7 @@ class LinearSVC(LinearClassifier):
         super()._check_state()
         self._check_parameters()
         self._check_saved_array("_norms", len(self.coef_))
+
+
+def _positive_range(weight: Floats) -> tuple[float, float]:
+    return float(weight.min(where=weight > 0, initial=math.inf)), float(weight.max())

@@ -3,7 +3,6 @@
 import math
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,16 +10,23 @@ from scipy import special
 
 from separatrix import progress
 from separatrix.errors import AliasingWarning, DataError, SeparationError, SeparationWarning
+from separatrix.estimators import blocks, validation
 from separatrix.estimators import logistic_messages as messages
-from separatrix.estimators import validation
 from separatrix.estimators.hyperplane import Hyperplane
 from separatrix.estimators.linear import LinearClassifier
-from separatrix.estimators.logistic_input import as_offset, binomial_counts
+from separatrix.estimators.logistic_input import (
+    as_offset,
+    binomial_counts,
+    labelled_loss,
+    with_offset,
+)
 from separatrix.estimators.scaling import column_scaling
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import Bools, Features, Floats
-from separatrix.linalg.losses import Binomial, Likelihood, Multinomial
+from separatrix.linalg.losses import Likelihood
 from separatrix.linalg.matrix import Matrix
+from separatrix.linalg.spread import each
+from separatrix.linalg.spread_rows import as_loss
 from separatrix.linalg.storage import as_matrix, compacted
 from separatrix.solvers.logistic import LogisticFit, Penalty, fit_logistic, separating_columns
 from separatrix.solvers.smooth import Stopping
@@ -152,6 +158,7 @@ class LogisticRegression(LinearClassifier):
         Parameters
         ----------
         X : array, sparse matrix or frame of shape (n_rows, n_features)
+            It may be Dask's, and is then read a block at a time where it lies.
         y : array of shape (n_rows,)
             Class labels or, with `trials`, the number of successes.
         sample_weight : array of shape (n_rows,), optional
@@ -175,7 +182,8 @@ class LogisticRegression(LinearClassifier):
         """
         self._check_parameters()
         warm = self._warm_coefficients()
-        X, loss, frequency = self._read(X, y, sample_weight, offset, trials)
+        given = blocks.aligned(X, y=y, sample_weight=sample_weight, offset=offset, trials=trials)
+        X, loss, frequency = self._read(*given)
         names = getattr(self, "feature_names_in_", None) if feature_names is None else feature_names
         if names is not None and len(names) != X.shape[1]:
             raise ValueError(f"feature_names has {len(names)} names for {X.shape[1]} columns.")
@@ -186,8 +194,8 @@ class LogisticRegression(LinearClassifier):
             matrix = as_matrix(compacted(X))
             moments = matrix.moments(loss.weight)
             # The moments show any NaN, except in rows of no weight.
-            if not (np.isfinite(moments.mean + moments.spread).all() and loss.weight.all()):
-                validation.reject_non_finite(X, names)
+            if not (np.isfinite(moments.mean + moments.spread).all() and loss.weight_range[0]):
+                blocks.reject_non_finite(X, names)
                 if not np.isfinite(moments.spread).all():
                     raise DataError("X has values too large to add up. Use larger units.")
             strength = 1 / max(float(self.C), 1e-300) if self.penalised else 0.0
@@ -214,6 +222,7 @@ class LogisticRegression(LinearClassifier):
         self._record_convergence(fit.solution.status, fit.solution.gap)
         return self
 
+    @blocks.lazy_on_dask
     def decision_function(self, X: Any, offset: Any = None) -> Floats:
         """The log-odds of the event, or with many classes a score for each.
 
@@ -227,6 +236,7 @@ class LogisticRegression(LinearClassifier):
             scores += CERTAIN_SCORE * self._limit_signs(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
+    @blocks.lazy_on_dask
     def predict_proba(self, X: Any, offset: Any = None) -> Floats:
         """The probability of each class, in the order of `classes_`."""
         scores = self.decision_function(X, offset)
@@ -235,6 +245,7 @@ class LogisticRegression(LinearClassifier):
         both = scores[:, None] * (-1.0, 1.0)
         return special.expit(both, out=both)
 
+    @blocks.lazy_on_dask
     def predict_log_proba(self, X: Any, offset: Any = None) -> Floats:
         """The logarithm of `predict_proba`, which stays finite where that rounds to zero."""
         scores = self.decision_function(X, offset)
@@ -242,6 +253,7 @@ class LogisticRegression(LinearClassifier):
             return special.log_softmax(scores, axis=1)
         return special.log_expit(scores[:, None] * (-1.0, 1.0))
 
+    @blocks.lazy_on_dask
     def predict(self, X: Any, offset: Any = None) -> Any:
         """The event where its probability is at least `threshold`; or the likeliest of many."""
         scores = self.decision_function(X, offset)
@@ -304,28 +316,22 @@ class LogisticRegression(LinearClassifier):
         loss: Likelihood
         if trials is not None:
             X = self._training_features(X, check_finite=False)
-            loss, frequency = binomial_counts(
-                y, trials, sample_weight, self.class_weight, X.shape[0]
-            )
+            loss, frequency = binomial_counts(X, y, trials, sample_weight, self.class_weight)
             self.classes_ = np.arange(2)
         else:
             data = self._training_data(X, y, sample_weight, check_finite=False)
-            X, frequency, weight = data.X, data.frequency, data.weight
-            if not weight.flags.writeable:  # It would need its own compiled code.
-                weight = weight.copy()
-            if len(self.classes_) == 2:
-                loss = Binomial(data.codes.astype(np.float64), weight)
-            else:
-                loss = Multinomial(data.codes, weight, k=len(self.classes_))
+            X, frequency = data.X, data.frequency
+            loss = each(labelled_loss, data.codes, data.weight, len(self.classes_))
+        k = 1 if len(self.classes_) == 2 else len(self.classes_)
         self._check_threshold()
-        if not self.penalised and loss.k * X.shape[1] > _MOST_UNPENALISED:
+        if not self.penalised and k * X.shape[1] > _MOST_UNPENALISED:
             raise DataError(
                 f"A fit with no penalty takes at most {_MOST_UNPENALISED:,} coefficients, and this "
-                f"one has {loss.k * X.shape[1]:,}. Use a finite C, or fewer columns."
+                f"one has {k * X.shape[1]:,}. Use a finite C, or fewer columns."
             )
         if offset is not None:
-            loss = replace(loss, offset=as_offset(offset, X.shape[0], loss.k))
-        return X, loss, frequency
+            loss = blocks.per_row(with_offset, X, loss, offset)
+        return X, as_loss(loss, k), frequency
 
     def _report_missing_estimates(
         self, fit: LogisticFit, matrix: Matrix, loss: Likelihood, names: Sequence[str] | None

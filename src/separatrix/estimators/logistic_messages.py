@@ -6,6 +6,7 @@ import numpy as np
 
 from separatrix.linalg.arrays import Bools, Floats
 from separatrix.linalg.losses import Likelihood
+from separatrix.linalg.spread import total
 
 _MOST_NAMED = 10
 _WAY_OUT = "Use firth=True for finite, bias-reduced estimates, or a penalty (a finite C)."
@@ -44,7 +45,7 @@ def quasi_separation(
         name = labels[column - 1] if column else "the intercept"
         equation = f" for class {classes[k]!r} against {classes[0]!r}" if loss.k > 1 else ""
         terms.append(f"{name}{equation} ({'+' if direction[k, column] > 0 else '-'}inf)")
-    count = np.count_nonzero(won.any(axis=0))
+    count = total(lambda won: np.count_nonzero(won.any(axis=0)), won)
     rows = "1 row is" if count == 1 else f"{count:,} rows are"
     finding = f"{rows} predicted perfectly"
     if loss.k > 1:
@@ -57,9 +58,14 @@ def quasi_separation(
     )
 
 
-def _separated_classes(classes: list[object], loss: Likelihood, won: Bools) -> str:
+def _overlap(loss: Likelihood, won: Bools) -> Bools:
+    """Whether some row of one class has yet to win its contest with another."""
     open_contests = loss.contests() & ~won
-    overlap = np.array([open_contests[:, loss.target == k].any(axis=1) for k in range(loss.k)])
+    return np.array([open_contests[:, loss.target == k].any(axis=1) for k in range(loss.k)])
+
+
+def _separated_classes(classes: list[object], loss: Likelihood, won: Bools) -> str:
+    overlap = total(_overlap, loss, won, join=np.logical_or)
     apart = np.flatnonzero(~(overlap | overlap.T).any(axis=0))
     return "; ".join(
         f"class {classes[k]!r} is separated from classes "

@@ -6,6 +6,7 @@ import numpy as np
 
 from separatrix.linalg.arrays import Floats
 from separatrix.linalg.matrix import Matrix
+from separatrix.linalg.spread import total
 
 
 def column_scaling(matrix: Matrix, frequency: Floats, columns: Any = True) -> tuple[Floats, Floats]:
@@ -19,7 +20,7 @@ def column_scaling(matrix: Matrix, frequency: Floats, columns: Any = True) -> tu
     """
     if not np.any(columns):
         return np.zeros(matrix.shape[1]), np.ones(matrix.shape[1])
-    moments, count = matrix.moments(frequency), frequency.sum()
+    moments, count = matrix.moments(frequency), total(np.sum, frequency)
     deviation = moments.spread * (np.sqrt(count / (count - 1)) if count >= 2 else 1.0)
     chosen = np.asarray(columns, dtype=bool)
     return np.where(chosen, moments.mean, 0.0), np.where(chosen & (deviation > 0), deviation, 1.0)

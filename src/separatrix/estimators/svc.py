@@ -1,12 +1,28 @@
 """The support vector classifier, with a cost for slack or with none allowed."""
 
 import math
-from typing import Any
+from itertools import combinations
+from typing import Any, Self
 
-from separatrix.estimators import validation
-from separatrix.estimators.svm_base import PairwiseSVM
+import numpy as np
+
+from separatrix import progress
+from separatrix.errors import NotSeparableError
+from separatrix.estimators import blocks, validation
+from separatrix.estimators.base import TrainingData
+from separatrix.estimators.hyperplane import Hyperplane
+from separatrix.estimators.linear_svc import warn_no_hyperplane
+from separatrix.estimators.scaling import column_scaling
+from separatrix.estimators.svm_base import PairwiseSVM, per_pair
 from separatrix.estimators.svm_sample import Pair, Sample
 from separatrix.estimators.svm_spaces import Effort, PairFit, Space
+from separatrix.linalg import pool
+from separatrix.linalg.matrix import Matrix
+from separatrix.linalg.spread import Spread, each
+from separatrix.linalg.storage import as_matrix
+from separatrix.solvers.linear_svm import LinearSolution
+from separatrix.solvers.linear_svm_passes import solve_in_passes
+from separatrix.solvers.status import Status
 
 
 class SVC(PairwiseSVM):
@@ -115,6 +131,63 @@ class SVC(PairwiseSVM):
         validation.check_number("C", self.C, 0, ends="(]")
         if math.isinf(self.C):
             self._require_margin("C=inf")
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        if self.works_in_blocks:
+            X, y, sample_weight = blocks.aligned(X, y=y, sample_weight=sample_weight)
+        if not isinstance(X, Spread):
+            return super().fit(X, y, sample_weight)
+        self._check_parameters()
+        with pool.threads(self.n_jobs):
+            data = self._training_data(X, y, sample_weight)
+            self.center_, self.scale_ = column_scaling(as_matrix(X), data.frequency, self.scale)
+            fits = self._pairs_in_passes(as_matrix(X).standardised(self.center_, self.scale_), data)
+        self._keep_hyperplanes(fits)
+        if any(not fit.coef.any() for fit in fits):
+            warn_no_hyperplane()
+        worst = max(fits, key=lambda fit: fit.gap)
+        self._record_convergence(worst.status, worst.gap)
+        return self
+
+    fit.__doc__ = PairwiseSVM.fit.__doc__
+
+    @property
+    def works_in_blocks(self) -> bool:
+        """Whether Dask input is fitted where it lies, with no list of support vectors."""
+        return self.kernel == "linear" and not self.probability
+
+    def _pairs_in_passes(self, X: Matrix, data: TrainingData) -> list[LinearSolution]:
+        count, fits = len(self.classes_), []
+        for pair in [(1, 0)] if count == 2 else combinations(range(count), 2):
+            sign = each(np.where, each(np.equal, data.codes, pair[0]), 1.0, -1.0)
+            weight = each(np.multiply, data.weight, each(np.isin, data.codes, pair))
+            steps = 1000 if self.max_iter == -1 else self.max_iter
+            with progress.gap_bar("Fitting SVC", self.tol) as show:
+                fit = solve_in_passes(
+                    X, sign, weight, self.C, tol=self.tol, max_steps=steps, monitor=show
+                )
+            if fit.status is Status.UNBOUNDED:
+                first, second = self.classes_[sorted(pair)].tolist()
+                raise NotSeparableError(
+                    f"The classes {first!r} and {second!r} overlap, so no hard margin exists. "
+                    "Use a finite C."
+                )
+            fits.append(fit)
+        return fits
+
+    def _keep_hyperplanes(self, fits: list[LinearSolution]) -> None:
+        count = len(self.classes_)
+        vars(self).pop("slack_", None)
+        self.gamma_ = self.calibration_ = None
+        self.support_, self.n_support_ = np.zeros(0, np.intp), np.zeros(count, np.intp)
+        self.support_vectors_ = np.zeros((0, self.n_features_in_))
+        self.dual_coef_ = np.zeros((count - 1, 0))
+        self._coef = coef = np.array([fit.coef for fit in fits]) / self.scale_
+        self.intercept_ = np.array([fit.intercept for fit in fits]) - coef @ self.center_
+        norms = [Hyperplane(fit.coef).norm for fit in fits]
+        self.margin_ = per_pair([1 / norm if norm else math.inf for norm in norms])
+        self.n_iter_ = np.array([fit.steps for fit in fits])
+        self._prepare_scorer()
 
     def _fit_pair(
         self, space: Space, sample: Sample, pair: Pair, effort: Effort, start: PairFit | None

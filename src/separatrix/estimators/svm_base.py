@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from scipy.special import log_expit
+from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
@@ -15,15 +16,16 @@ from separatrix import progress
 from separatrix.errors import DataError, NotSeparableError
 from separatrix.estimators import svm_calibration, svm_kernels, svm_scores, validation
 from separatrix.estimators.base import Classifier, TrainingData
+from separatrix.estimators.blocks import lazy_on_dask
 from separatrix.estimators.hyperplane import Hyperplane
 from separatrix.estimators.linear_svc import warn_no_hyperplane
 from separatrix.estimators.scaling import column_scaling
 from separatrix.estimators.svm_sample import Pair, Sample
-from separatrix.estimators.svm_spaces import Effort, KernelSpace, LinearSpace, PairFit, Space
+from separatrix.estimators.svm_spaces import SMALL, Effort, KernelSpace, LinearSpace, PairFit, Space
 from separatrix.linalg import devices, pool
 from separatrix.linalg.arrays import Features, Floats
 from separatrix.linalg.kernel_points import Kernel
-from separatrix.linalg.storage import as_matrix
+from separatrix.linalg.storage import as_matrix, compacted
 from separatrix.solvers.status import Status
 
 _MOST_CLASSES = 1000
@@ -121,10 +123,11 @@ class PairwiseSVM(Classifier, ABC):
         return self
 
     def _make_space(self, data: TrainingData) -> Space:
-        matrix = as_matrix(devices.placed(data.X, data.device if self.kernel == "linear" else None))
+        is_linear = self.kernel == "linear"
+        matrix = as_matrix(compacted(devices.placed(data.X, data.device)) if is_linear else data.X)
         self.center_, self.scale_ = column_scaling(matrix, data.frequency, self.scale)
         self.gamma_ = None
-        if self.kernel == "linear":
+        if is_linear:
             is_scaled = np.any(self.scale)
             return LinearSpace(
                 matrix.standardised(self.center_, self.scale_) if is_scaled else matrix
@@ -154,9 +157,13 @@ class PairwiseSVM(Classifier, ABC):
         if self.probability:
             seed = 0 if self.random_state is None else self.random_state
             folds = svm_calibration.assign_folds(sample, check_random_state(seed))
+        pair_rows = 2 * len(sample.rows) / sample.n_classes
+        # A few large pairs are better taken in turn, with every thread on each.
+        side_by_side = space.is_thread_safe and (len(pairs) >= 4 * pool.width() or pair_rows < 3000)
         if len(pairs) > 1 or self.probability:
-            entries = len(sample.rows) ** 2 * (3 if self.probability else 1.2)
-            space.share(entries, min(len(pairs), pool.width()))
+            # Small pairs work in float64, and have no use for a stored float32 matrix.
+            entries = len(sample.rows) ** 2 * (pair_rows > SMALL)
+            space.share(entries, min(len(pairs), pool.width()) if side_by_side else 1)
 
         def fit_pair(classes: tuple[int, int]) -> PairFit:
             pair, start = sample.pair(*classes), starts.get(classes)
@@ -180,7 +187,7 @@ class PairwiseSVM(Classifier, ABC):
         with bar as show:
             limit = None if self.max_iter == -1 else self.max_iter
             effort = Effort(self.tol, limit, show if len(pairs) == 1 else report)
-            fits = pool.run(fit_pair, pairs) if space.is_thread_safe else list(map(fit_pair, pairs))
+            fits = pool.run(fit_pair, pairs) if side_by_side else list(map(fit_pair, pairs))
         self.calibration_ = np.array([curves[classes] for classes in pairs]) if curves else None
         return fits
 
@@ -288,6 +295,7 @@ class PairwiseSVM(Classifier, ABC):
         combine = svm_scores.votes if self.calibration_ is None else svm_scores.log_probabilities
         return combine(pair_scores, len(self.classes_))
 
+    @lazy_on_dask
     def decision_function(self, X: Any) -> Floats:
         """Scores whose largest, or for two classes whose sign, is the prediction.
 
@@ -299,6 +307,7 @@ class PairwiseSVM(Classifier, ABC):
         by_pair = self.decision_function_shape == "ovo" and len(self.classes_) > 2
         return self._scores(X, np.transpose if by_pair else self._class_scores)
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Any:
         """The class of each row."""
 
@@ -310,11 +319,12 @@ class PairwiseSVM(Classifier, ABC):
         return self.classes_[codes]
 
     @available_if(_has_probability)
+    @lazy_on_dask
     def predict_log_proba(self, X: Any) -> Floats:
         """The logarithm of each class's probability."""
         self._require_fitted()
         if self.calibration_ is None:
-            raise ValueError("This model was fitted with probability=False. Fit it again.")
+            raise NotFittedError("This model was fitted with probability=False. Fit it again.")
         scores = self._scores(X, self._class_scores)
         return scores if scores.ndim == 2 else log_expit(np.column_stack([-scores, scores]))
 
@@ -332,7 +342,8 @@ class PairwiseSVM(Classifier, ABC):
         if counts.shape != (n_classes,) or counts.dtype.kind != "i" or counts.min() < 0:
             raise ValueError("n_support_ must count the support vectors of each class.")
         n_vectors = sum(counts.tolist())
-        if support.shape != (n_vectors,) or support.dtype.kind != "i" or not n_vectors:
+        lacks_vectors = not n_vectors and self.kernel != "linear"
+        if support.shape != (n_vectors,) or support.dtype.kind != "i" or lacks_vectors:
             raise ValueError("support_ must give the row of each support vector.")
         if self.kernel == "precomputed":
             if support.min() < 0 or support.max() >= n_features:

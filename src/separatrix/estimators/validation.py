@@ -14,7 +14,7 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_array
 
 from separatrix.errors import DataError
-from separatrix.linalg import devices, pool
+from separatrix.linalg import cluster, devices, pool
 from separatrix.linalg.arrays import Features, Floats, Ints
 
 _CELLS_PER_CHECK = 1 << 20
@@ -49,6 +49,8 @@ def as_features(X: Any, *, keep_integers: bool = False, device: devices.Device =
 
     X is never changed.
     """
+    if cluster.is_dask(X):
+        X = cluster.gathered(X)
     if device is not None:
         is_ready = devices.is_tensor(X) and X.ndim == 2 and X.numel() and not X.is_complex()
         tensor = devices.placed(devices.plain(X) if is_ready else as_features(X), device)
@@ -140,6 +142,12 @@ def as_numbers(name: str, values: Any, n_rows: int, *, low: float = -math.inf) -
             f"{name} is {numbers[row]} in row {row} (counting from 0). Every value must be {rule}."
         )
     return numbers
+
+
+def as_frequencies(sample_weight: Any, n_rows: int) -> Floats:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    return as_numbers("sample_weight", sample_weight, n_rows, low=0)
 
 
 def encode_labels(y: Any, n_rows: int) -> tuple[NDArray[Any], Ints]:

@@ -110,6 +110,7 @@ class Inference:
             self._require_unpenalised("Robust errors")
         if intervals == "profile":
             self._require_unpenalised("Profile intervals", likelihood=True)
+            sample.require_rows("A profile interval")
             if robust:
                 raise ValueError("Profile intervals cannot be robust. Use intervals='wald'.")
         first = int(not sample.basis.intercept)
@@ -189,6 +190,7 @@ class Inference:
             with many classes "class". A column with no finite coefficient has NaN.
         """
         self._require_unpenalised("Marginal effects")
+        self.sample.require_rows("A marginal effect")
         with self._threads():
             spread = self._covariance(errors, clusters)
             return effects.effects_table(list(self._effects()), spread, self.classes, level)
@@ -211,7 +213,7 @@ class Inference:
             classes there is a row for each "class" of each row.
         """
         self._require_unpenalised("Intervals for probabilities")
-        if offset is None and self.sample.offset is not None:
+        if offset is None and self.sample.likelihood.loss.offset_totals is not None:
             raise ValueError("The fit has an offset, so give offset= for these rows, or offset=0.")
         with self._threads():
             spread = self._covariance(errors, clusters)
@@ -230,6 +232,7 @@ class Inference:
             With many classes, the probability is the observed class's and residuals have no sign.
         """
         self._require_unpenalised("Measures of influence")
+        self.sample.require_rows("A measure of influence")
         with self._threads():
             return diagnostics.influence(self.sample)
 
@@ -308,6 +311,7 @@ def lr_test(*fits: Inference) -> Table:
         )
     for fit in fits:
         fit._require_unpenalised("Likelihood-ratio tests", likelihood=True)
+        fit.sample.require_rows("A test between two fits")
     names = [fit.title or f"fit {place + 1}" for place, fit in enumerate(fits)]
     with fits[0]._threads():
         return ratios.nested_tests([fit.sample for fit in fits], names)

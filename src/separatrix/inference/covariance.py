@@ -55,8 +55,9 @@ def covariance(sample: Sample, errors: str | None, clusters: Any) -> Covariance:
             raise DataError(f"HC1 needs more observations ({n:g}) than parameters ({k}). Use HC0.")
         factor = (n if clusters is None else n - 1) / (n - k)
     if clusters is None:
-        filling = _row_filling(sample, leave_out=errors == "HC3")
+        filling = sample.total(_row_filling, sample.root, sample.delicate, errors == "HC3")
     else:
+        sample.require_rows("A clustered error")
         codes, count = _cluster_codes(sample, clusters)
         filling = _cluster_filling(sample, codes)
         kind, factor = f"{errors}, {count:,} clusters", factor * count / (count - 1)
@@ -65,11 +66,11 @@ def covariance(sample: Sample, errors: str | None, clusters: Any) -> Covariance:
     return replace(model, root=root, kind=kind)
 
 
-def _row_filling(sample: Sample, leave_out: bool) -> Floats:
+def _row_filling(sample: Sample, root: Floats, delicate: bool, leave_out: bool) -> Floats:
     """Σ ssᵀ over observations, where s is rootᵀ times an observation's term in the gradient."""
     residual = sample.residuals()
     if leave_out:
-        residual = leave_one_out(sample).residual
+        residual = leave_one_out(sample, root).residual
         if np.isnan(residual).any():
             row = sample.rows[np.isnan(residual).any(axis=0).argmax()]
             raise DataError(
@@ -77,9 +78,7 @@ def _row_filling(sample: Sample, leave_out: bool) -> Floats:
                 "so HC3 errors do not exist. Use errors='HC1'."
             )
     return sample.design.gram_within(
-        sample.root,
-        lambda a, b: sample.copies * residual[a] * residual[b],
-        delicate=sample.delicate,
+        root, lambda a, b: sample.copies * residual[a] * residual[b], delicate=delicate
     )
 
 

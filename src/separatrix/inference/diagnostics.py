@@ -26,9 +26,9 @@ class LeftOut:
     movement: Floats
 
 
-def leave_one_out(sample: Sample) -> LeftOut:
+def leave_one_out(sample: Sample, root: Floats | None = None) -> LeftOut:
     residual, probability = sample.residuals().T, sample.probability
-    variance = sample.design.score_covariances(sample.root)
+    variance = sample.design.score_covariances(sample.root if root is None else root)
     classes = range(1, len(probability))
     curvature = np.array([[sensitivity(probability, k, j) for j in classes] for k in classes])
     hat = np.einsum("abi,ibc->iac", curvature * sample.weight_per_copy, variance)

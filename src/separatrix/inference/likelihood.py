@@ -15,6 +15,8 @@ from separatrix.inference.design import Design
 from separatrix.linalg import losses
 from separatrix.linalg.arrays import Bools, Floats
 from separatrix.linalg.rows import Expansion, Rows
+from separatrix.linalg.spread import each
+from separatrix.linalg.spread_rows import paired
 from separatrix.solvers.firth import FirthRows
 
 #: Added to the score of a class that separation rules out. Its probability is then exactly zero.
@@ -114,8 +116,12 @@ class Likelihood:
 
     @cached_property
     def _rows(self) -> Rows[losses.Likelihood]:
-        loss = self.loss if self.signs is None else self.loss.conceding(self.signs != 0)
-        return Rows(self.design.columns, loss)
+        loss = (
+            self.loss
+            if self.signs is None
+            else self.loss.conceding(each(np.not_equal, self.signs, 0))
+        )
+        return paired(self.design.columns, loss)
 
     @cached_property
     def _free(self) -> Bools:

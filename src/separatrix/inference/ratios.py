@@ -27,8 +27,9 @@ def term_tests(sample: Sample, terms: Mapping[str, Ints]) -> Table:
     ratio = np.maximum(2 * (full - values), 0)
     table: dict[str, Any] = {"term": list(terms), "df": df}
     if not sample.likelihood.firth:
-        table["deviance"] = 2 * (statistics.saturated(sample) - values)
-        table["aic"] = 2 * (len(sample.estimate) - df - values - statistics.orderings(sample))
+        table["deviance"] = 2 * (sample.total(statistics.saturated) - values)
+        ways = sample.total(statistics.orderings)
+        table["aic"] = 2 * (len(sample.estimate) - df - values - ways)
     kind = "Penalised likelihood" if sample.likelihood.firth else "Likelihood"
     return Table(f"{kind}-ratio tests for dropping each term", table | _tested(ratio, df))
 
@@ -67,6 +68,7 @@ def _value_within(larger: Sample, smaller: Sample | Refit) -> float:
     """The best value of the larger model's objective among the smaller model's fits."""
     if not larger.likelihood.firth:
         return smaller.value
+    larger.require_rows("A penalised likelihood-ratio test")
     # Each model has its own penalty, so the smaller one's own objective is not comparable.
     inside = _embedding(larger.design, smaller.design, np.empty((0, len(larger.design))))
     if inside is None:

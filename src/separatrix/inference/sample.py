@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from separatrix.errors import DataError
-from separatrix.estimators import validation
+from separatrix.estimators import blocks, validation
 from separatrix.estimators.logistic import LogisticRegression
 from separatrix.inference.design import Basis, Design
 from separatrix.inference.likelihood import (
@@ -22,7 +23,10 @@ from separatrix.inference.likelihood import (
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import Features, Floats, Ints
 from separatrix.linalg.matrix import Moments
-from separatrix.linalg.rows import Expansion, Rows
+from separatrix.linalg.rows import Expansion
+from separatrix.linalg.spread import Spread, each, total
+from separatrix.linalg.spread_matrix import needs_memory
+from separatrix.linalg.spread_rows import paired
 from separatrix.linalg.storage import as_matrix
 from separatrix.solvers.logistic import Penalty, fit_logistic
 from separatrix.solvers.smooth import Stopping
@@ -43,7 +47,11 @@ class Refit:
 
 @dataclass(frozen=True)
 class Sample:
-    """Only the rows of positive weight are kept."""
+    """Only the rows of positive weight are kept.
+
+    Where they are in blocks, so is every member that has a value for each row. Only `total` can
+    then reach those.
+    """
 
     estimator: LogisticRegression
     likelihood: Likelihood
@@ -59,6 +67,19 @@ class Sample:
     share: Floats
     class_weighted: bool
     sampling_weighted: bool
+    n_used: int
+    #: The sum of `copies`.
+    n_copies: float
+    #: Each block's own sample, or None for one with no rows.
+    parts: Spread | None = None
+
+    def total(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """``function(sample, *arguments)``, for a function that is a sum over the rows."""
+        return total(lambda part: part and function(part, *arguments), self.parts or self)
+
+    def require_rows(self, what: str) -> None:
+        if self.parts is not None:
+            needs_memory(what)
 
     @property
     def design(self) -> Design:
@@ -84,8 +105,7 @@ class Sample:
 
     @property
     def observations(self) -> float:
-        total = float(self.copies.sum())
-        return int(total) if total.is_integer() else total
+        return int(self.n_copies) if self.n_copies.is_integer() else self.n_copies
 
     @cached_property
     def weight_per_copy(self) -> Floats:
@@ -128,19 +148,27 @@ class Sample:
     @property
     def delicate(self) -> bool:
         """Whether nearly dependent columns, such as a year's powers, put digits at risk."""
-        return bool(np.square(self._inverse[0]).sum() * self.likelihood.weight.sum() > _DELICATE)
+        return bool(
+            np.square(self._inverse[0]).sum() * self.likelihood.loss.total_weight > _DELICATE
+        )
 
     @cached_property
     def root(self) -> Floats:
         """R such that R·Rᵀ is the inverse information."""
-        root, weight = self._inverse[0], self.likelihood.weight
+        root = self._inverse[0]
         if not self.delicate:
             return root
         # Seen through a rough root the information is near the identity, and easy to invert.
-        nearly_identity = self.design.gram_within(
+        return root @ inverse_root(self.total(Sample._information_within, root))[0]
+
+    def _information_within(self, root: Floats) -> Floats:
+        weight = self.likelihood.weight
+        return self.design.gram_within(
             root, lambda a, b: weight * sensitivity(self.probability, a + 1, b + 1), delicate=True
         )
-        return root @ inverse_root(nearly_identity)[0]
+
+    def _count_ruled_out(self) -> int:
+        return np.count_nonzero(self.likelihood.observed * (self.probability == 0))
 
     @cached_property
     def coefficients(self) -> Floats:
@@ -185,7 +213,7 @@ class Sample:
         if fit.separation and fit.separation.complete:
             return Refit(design, 0.0)
         limit = loss.conceding(fit.separation.won) if fit.separation else loss
-        value = -Rows(matrix, limit).expand(fit.solution.coef).loss
+        value = -paired(matrix, limit).expand(fit.solution.coef).loss
         return Refit(design, value if fit.solution.status is Status.CONVERGED else math.nan)
 
     def _guess_without(self, columns: Ints) -> Floats | None:
@@ -205,7 +233,7 @@ class Sample:
     def is_at_optimum(self) -> bool:
         """Whether a Newton step would gain next to nothing, as it must for the fit's own rows."""
         likelihood = self.likelihood
-        if self.separated and (likelihood.observed * (self.probability == 0)).any():
+        if self.separated and self.total(Sample._count_ruled_out):
             return False
         at = likelihood.expand(self.estimate, True) if likelihood.firth else self._expansion
         step = likelihood.gradient(at) @ self.root
@@ -223,6 +251,9 @@ def gather(
             "its own summary()."
         )
     validation.check_choice("weight_kind", kind, (None, "frequency", "sampling"))
+    X, y, sample_weight, offset, trials = blocks.aligned(
+        X, y=y, sample_weight=sample_weight, offset=offset, trials=trials
+    )
     reader = copy.copy(fitted)
     reader.device = None  # It follows the features, since this machine may lack the fit's device.
     features = fitted._features(X, fitting=False, check_finite=False)
@@ -232,38 +263,23 @@ def gather(
             f"y has the classes {reader.classes_.tolist()[:20]}, and the fit has "
             f"{fitted.classes_.tolist()[:20]}. Pass the y that was given to fit."
         )
-    n_rows, rows = features.shape[0], np.flatnonzero(loss.weight)
-    copies: Floats = np.ones(len(rows))
-    weighted = False
-    if sample_weight is not None:
-        given = validation.as_numbers("sample_weight", sample_weight, n_rows)[rows]
-        if kind == "frequency" or (kind is None and (given == np.floor(given)).all()):
-            copies = given
-        weighted = copies is not given
+    copies = blocks.per_row(validation.as_frequencies, features, sample_weight)
+    weighted = sample_weight is not None and kind != "frequency"
+    if weighted and kind is None:
+        weighted = bool(total(lambda w, loss: (w % 1 * loss.weight).any(), copies, loss, join=max))
     if trials is not None:
-        trials = validation.as_numbers("trials", trials, n_rows)[rows]
+        trials = blocks.per_row(validation.as_numbers, features, "trials", trials)
 
     if fitted.aliased_.all() and not fitted.fit_intercept:
         raise DataError("Every column is zero and there is no intercept, so nothing was estimated.")
 
     with pool.threads(fitted.n_jobs):
-        if len(rows) < n_rows:
+        if not loss.weight_range[0]:
             fitted._reject_non_finite(features)
-            features, loss, frequency = features[rows], loss.take(rows), frequency[rows]
-        design = _design(fitted, features, loss.weight)
-        coef = _against_first(np.column_stack([fitted.intercept_, fitted.coef_]))
-        sample = Sample(
-            estimator=copy.copy(fitted),
-            likelihood=Likelihood(design, loss, fitted.firth, limit_signs(fitted, features)),
-            estimate=design.basis.parameters(coef[:, 1:], coef[:, 0]).ravel(),
-            n_rows=n_rows,
-            rows=rows,
-            copies=copies,
-            trials=trials,
-            share=frequency / frequency.sum(),
-            class_weighted=not np.allclose(loss.weight, frequency, rtol=1e-12, atol=0),
-            sampling_weighted=weighted,
-        )
+        fitted, basis = copy.copy(fitted), _basis(fitted, features, loss.weight)
+        sample = each(_sample, fitted, basis, features, loss, frequency, copies, trials, weighted)
+        if isinstance(sample, Spread):
+            sample = _whole(sample, fitted, basis, features, loss, weighted)
         if not math.isfinite(sample.value):
             fitted._reject_non_finite(features)
         if fitted.converged_ and not fitted.penalised and not sample.is_at_optimum():
@@ -275,15 +291,62 @@ def gather(
     return sample
 
 
+def _sample(
+    fitted: LogisticRegression, basis: Basis, features: Features, loss: Any, frequency: Floats,
+    copies: Floats, trials: Floats | None, weighted: bool,
+) -> Sample | None:  # fmt: skip
+    n_rows, rows = features.shape[0], np.flatnonzero(loss.weight)
+    if not len(rows):
+        return None
+    if len(rows) < n_rows:
+        features, loss, frequency = features[rows], loss.take(rows), frequency[rows]
+        copies, trials = copies[rows], None if trials is None else trials[rows]
+    copies = np.ones(len(rows)) if weighted else copies
+    return Sample(
+        *_fit_to_rows(fitted, basis, features, loss),
+        n_rows=n_rows,
+        rows=rows,
+        copies=copies,
+        trials=trials,
+        share=frequency / frequency.sum(),
+        class_weighted=not np.allclose(loss.weight, frequency, rtol=1e-12, atol=0),
+        sampling_weighted=weighted,
+        n_used=len(rows),
+        n_copies=float(copies.sum()),
+    )
+
+
+def _whole(
+    parts: Spread, fitted: LogisticRegression, basis: Basis, X: Any, loss: Any, weighted: bool
+) -> Sample:
+    """The sample of which each block holds a part."""
+    n_used, n_copies, class_weighted = total(
+        lambda part: part and (part.n_used, part.n_copies, part.class_weighted), parts
+    )
+    by_row = (each(getattr, parts, name) for name in ("rows", "copies", "trials", "share"))
+    facts = bool(class_weighted), weighted, n_used, n_copies, parts
+    return Sample(*_fit_to_rows(fitted, basis, X, loss), X.shape[0], *by_row, *facts)  # type: ignore[call-arg]
+
+
+def _fit_to_rows(
+    fitted: LogisticRegression, basis: Basis, features: Features, loss: Any
+) -> tuple[LogisticRegression, Likelihood, Floats]:
+    signs = each(limit_signs, fitted, features) if fitted.direction_.any() else None
+    likelihood = Likelihood(basis.design(as_matrix(features)), loss, fitted.firth, signs)
+    coef = _against_first(np.column_stack([fitted.intercept_, fitted.coef_]))
+    return fitted, likelihood, basis.parameters(coef[:, 1:], coef[:, 0]).ravel()
+
+
 def _against_first(coef: Floats) -> Floats:
     return coef if len(coef) == 1 else coef[1:] - coef[0]
 
 
-def _design(fitted: LogisticRegression, features: Features, weight: Floats) -> Design:
+def _basis(fitted: LogisticRegression, features: Features, weight: Floats) -> Basis:
     matrix = as_matrix(features)
     # Any centre and scale near the true ones will do, so a tall table gives them from a few rows.
     moments = None
-    if len(weight) > 10 * _ROWS_FOR_MOMENTS and not fitted.direction_.any():
+    is_tall = isinstance(weight, np.ndarray) and len(weight) > 10 * _ROWS_FOR_MOMENTS
+    if is_tall and not fitted.direction_.any():
         some = np.arange(0, len(weight), len(weight) // _ROWS_FOR_MOMENTS)
         moments = matrix.take(some).moments(weight[some])
     if moments is None or not (moments.spread > 0).all():
@@ -294,7 +357,7 @@ def _design(fitted: LogisticRegression, features: Features, weight: Floats) -> D
     center = moments.mean if intercept else np.zeros(matrix.shape[1])
     size = moments.spread if intercept else np.hypot(moments.mean, moments.spread)
     scale = np.where(size > 0, np.maximum(size, 1e-300), np.maximum(np.abs(center), 1))
-    return Basis(center, scale, np.flatnonzero(~fitted.aliased_), intercept).design(matrix)
+    return Basis(center, scale, np.flatnonzero(~fitted.aliased_), intercept)
 
 
 def limit_signs(fitted: LogisticRegression, features: Features) -> Floats | None:

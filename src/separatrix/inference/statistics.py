@@ -64,9 +64,10 @@ def _has_constant(sample: Sample) -> bool:
 
 def null_value(sample: Sample) -> float:
     """The log-likelihood of the model with only the intercept and offset that the fit has."""
-    if sample.offset is not None:
+    loss = sample.likelihood.loss
+    if loss.offset_totals is not None:
         return sample.refit(sample.constant_columns).value
-    counts = sample.likelihood.observed @ sample.likelihood.weight
+    counts = loss.class_totals()
     shares = counts / counts.sum() if _has_constant(sample) else 1 / len(counts)
     return float(xlogy(counts, shares).sum())
 
@@ -83,19 +84,24 @@ def chi_square_tail(statistic: float, df: float) -> float:
     return float(chdtrc(df, max(statistic, 0))) if df > 0 else math.nan
 
 
+def _row_sums(sample: Sample) -> tuple[float, float, float]:
+    return saturated(sample), orderings(sample), float(squared_pearson(sample) @ sample.copies)
+
+
 def measure(sample: Sample, n_rows: int) -> Statistics:
-    value, null, best = sample.value, null_value(sample), saturated(sample)
-    log_likelihood, likelihood = value + orderings(sample), sample.likelihood
+    value, null = sample.value, null_value(sample)
+    best, ways, pearson = sample.total(_row_sums)
+    log_likelihood, likelihood = value + ways, sample.likelihood
     n, equations = sample.observations, likelihood.equations
     k = math.nan if sample.penalised else len(sample.estimate)
     k_null = equations * _has_constant(sample)
-    total = float(likelihood.weight.sum())
+    total = likelihood.loss.total_weight
     cox_snell = -math.expm1(min(2 * (null - value) / total, 700))
     testable = not (sample.penalised or likelihood.firth or sample.class_weighted)
     statistic = max(2 * (value - null), 0) if testable else math.nan
     return Statistics(
         n_rows=n_rows,
-        n_used=len(sample.rows),
+        n_used=sample.n_used,
         n_observations=n,
         n_parameters=len(sample.estimate),
         converged=bool(sample.estimator.converged_),
@@ -107,7 +113,7 @@ def measure(sample: Sample, n_rows: int) -> Statistics:
         df_null=n * equations - k_null,
         aic=2 * k - 2 * log_likelihood,
         bic=k * math.log(n) - 2 * log_likelihood,
-        pearson_chi2=float(squared_pearson(sample) @ sample.copies),
+        pearson_chi2=pearson,
         pseudo_r2=1 - value / null,
         cox_snell_r2=cox_snell,
         nagelkerke_r2=cox_snell / -math.expm1(2 * null / total),

@@ -5,8 +5,9 @@ Scores are laid out as (k, rows): k is 1 for two classes, and otherwise the numb
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations
 from typing import Any, Self
 
@@ -55,6 +56,23 @@ class Loss(ABC):
     def couplings(self, curvature: Floats) -> Iterator[tuple[int, int | None, Floats]]:
         """Terms (a, b, h) of each row's Hessian, Σ h·(e_a − e_b)(e_a − e_b)ᵀ, with e_None = 0."""
         yield 0, None, curvature[0]
+
+    @cached_property
+    def total_weight(self) -> float:
+        return float(self.weight.sum())
+
+    @cached_property
+    def weight_range(self) -> tuple[float, float]:
+        return float(self.weight.min()), float(self.weight.max())
+
+    @property
+    def offset_totals(self) -> Floats | None:
+        """The weighted sum of each score's offsets."""
+        return None if self.offset is None else self.offset @ self.weight
+
+    def changed(self, change: Callable[..., "Loss"], *arguments: Any) -> Any:
+        """``change(self, *arguments)``. A loss that is in blocks applies it to each."""
+        return change(self, *arguments)
 
     def take(self, rows: Ints) -> Self:
         offset = None if self.offset is None else self.offset[:, rows]

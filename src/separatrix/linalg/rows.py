@@ -5,9 +5,10 @@ coefficients or of their Hessian; anything the size of the rows stays here.
 """
 
 import math
+import sys
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -44,6 +45,10 @@ class Expansion:
 class Rows(Generic[AnyLoss]):
     #: False where `hessian` only resembles the Hessian of what `expand` returns.
     true_curvature = True
+    #: How many coefficients may join a lasso's working set at once.
+    most_joining = sys.maxsize
+    #: The number of the first row of each of the `parts`.
+    first: Any = 0
 
     def __init__(self, matrix: Matrix, loss: AnyLoss) -> None:
         self.matrix, self.loss = matrix, loss
@@ -52,6 +57,11 @@ class Rows(Generic[AnyLoss]):
         self.shape = loss.k, 1 + matrix.shape[1]
         #: Roughly how long `expand` takes on one core, in nanoseconds.
         self.pass_cost = _CALL_COST + matrix.pass_cost * (loss.k + 3) / 4 + 3 * loss.k * self.count
+
+    @property
+    def parts(self) -> Any:
+        """What to give `spread.each` or `spread.total`, to have a function see rows in memory."""
+        return self
 
     def expand(self, coef: Floats, caution: float = 0.0) -> Expansion:
         """Scores, loss, gradient and curvature, in one pass. `caution` is the loss's."""
@@ -67,6 +77,10 @@ class Rows(Generic[AnyLoss]):
         gradient = self.matrix.sweep(coef, respond)
         # Sorted, so that the sum does not depend on which thread finished first.
         return Expansion(coef, sum(sorted(parts)), gradient, curvature)
+
+    def expand_with_hessian(self, coef: Floats) -> tuple[Expansion, Floats]:
+        at = self.expand(coef)
+        return at, self.hessian(at)
 
     def scores(self, coef: Floats) -> Floats:
         """coef·[1 X]ᵀ, with no offset."""
@@ -142,8 +156,11 @@ class Rows(Generic[AnyLoss]):
         kept = chosen[:, np.append(0, 1 + columns)]
         if block > (2000 if self.loss.k > 1 else 5000):
             return ColumnQuadratic(some._columns, self.loss, at.curvature, kept)
+        return some._gram_quadratic(at, kept, sample, rough)
+
+    def _gram_quadratic(self, at: Expansion, kept: Bools, sample: float, rough: bool) -> Quadratic:
         index = np.flatnonzero(kept)
-        hessian = some.hessian(at, sample, rough=rough)
+        hessian = self.hessian(at, sample, rough=rough)
         if len(index) < len(hessian):
             hessian = hessian.take(index, axis=0).take(index, axis=1)
         if rough:  # Rounding must not make it indefinite.

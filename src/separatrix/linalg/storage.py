@@ -12,6 +12,7 @@ from separatrix.linalg.devices import is_tensor
 from separatrix.linalg.jit import compiled
 from separatrix.linalg.matrix import Matrix
 from separatrix.linalg.sparse import SparseMatrix
+from separatrix.linalg.spread_matrix import SpreadFeatures, SpreadMatrix
 
 # At this density a CSR copy is under a quarter of the array's size.
 _MOSTLY_ZEROS = 0.14
@@ -19,6 +20,8 @@ _MOSTLY_ZEROS = 0.14
 
 def as_matrix(features: Features) -> Matrix:
     """Wrap validated features. Only an array that is contiguous in neither order is copied."""
+    if isinstance(features, SpreadFeatures):
+        return SpreadMatrix(features)
     if is_tensor(features):
         from separatrix.linalg.tensor import TensorMatrix
 

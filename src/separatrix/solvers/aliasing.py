@@ -11,7 +11,9 @@ import numpy as np
 
 from separatrix.linalg import cholesky, pool
 from separatrix.linalg.arrays import Bools, Floats
+from separatrix.linalg.losses import Loss
 from separatrix.linalg.rows import Rows
+from separatrix.linalg.spread_rows import paired
 
 _ALIASED, _DOUBTFUL, _CLEAR = 1e-14, 1e-10, 1e-5
 _PANEL = 64
@@ -25,17 +27,14 @@ def independent(rows: Rows[Any], free: Bools) -> tuple[Bools, Floats]:
     none = np.zeros((0, *free.shape))
     if not free.any():
         return free, none
-    if rows.loss.offset is not None:
-        # Only an offset that removes a contest matters here. Others could hide rows.
-        removed = np.where(rows.loss.offset < -1e50, rows.loss.offset, 0.0)
-        rows = Rows(rows.matrix, replace(rows.loss, offset=removed))
+    rows = paired(rows.matrix, rows.loss.changed(_without_finite_offsets))
     zero, index = np.zeros(free.shape), np.flatnonzero(free)
     if rows.matrix.gram_cost > 4 * rows.matrix.pass_cost and rows.count > 200 * free.shape[1]:
         sample = rows.sample(20 * free.shape[1])
         if _is_clearly_regular(sample.hessian(sample.expand(zero))[np.ix_(index, index)]):
             return free, none
-    at = rows.expand(zero)
-    gram = rows.hessian(at)[np.ix_(index, index)]
+    at, gram = rows.expand_with_hessian(zero)
+    gram = gram[np.ix_(index, index)]
     if _is_clearly_regular(gram):
         return free, none
 
@@ -67,6 +66,13 @@ def independent(rows: Rows[Any], free: Bools) -> tuple[Bools, Floats]:
             residuals[:, j + 1 :] -= np.outer(residual, factors)
             left[j + 1 :, j + 1 :] -= np.outer(left[j + 1 :, j], factors)
     return kept, np.array(null).reshape(-1, *free.shape)
+
+
+def _without_finite_offsets(loss: Loss) -> Loss:
+    """Only an offset that removes a contest matters here. Others could hide rows."""
+    if loss.offset is None:
+        return loss
+    return replace(loss, offset=np.where(loss.offset < -1e50, loss.offset, 0.0))
 
 
 def _is_clearly_regular(gram: Floats) -> bool:

@@ -7,13 +7,16 @@ nothing in the answer, and is what makes offsets such as Unix times and any mix 
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from separatrix.linalg.arrays import Bools, Floats
-from separatrix.linalg.losses import Binomial, Likelihood
+from separatrix.linalg.losses import Binomial, Likelihood, Loss
 from separatrix.linalg.matrix import Matrix, Moments
-from separatrix.linalg.rows import Expansion, Rows
+from separatrix.linalg.rows import Expansion
+from separatrix.linalg.spread import each
+from separatrix.linalg.spread_rows import as_loss, paired
 from separatrix.solvers import aliasing, newton, proximal_newton
 from separatrix.solvers.firth import FirthRows
 from separatrix.solvers.metrics import HessianSource, Metric
@@ -52,7 +55,7 @@ def fit_logistic(
 ) -> LogisticFit:
     """Fit, given the columns' `moments` under the loss's weights."""
     loss, penalty = _ordinary_weights(loss, penalty)
-    problem, units = _standardise(matrix, loss, moments, penalty, intercept)
+    problem, units = standardise(matrix, loss, moments, penalty, intercept)
     aliased, separation = np.zeros(matrix.shape[1], bool), None
     penalised = penalty.l1 > 0 or penalty.l2 > 0
     small = matrix.stored <= (500_000 if matrix.shape[0] <= 1000 else 20_000)
@@ -90,7 +93,7 @@ def separating_columns(
     matrix: Matrix, loss: Likelihood, direction: Floats, intercept: bool
 ) -> list[int]:
     """A few columns that still separate the classes completely, as `direction` does."""
-    moments, loss = matrix.moments(loss.weight), replace(loss, offset=None)
+    moments, loss = matrix.moments(loss.weight), loss.changed(partial(replace, offset=None))
 
     def suffice(columns: list[int]) -> bool:
         index = np.sort(columns)
@@ -114,7 +117,7 @@ def separating_columns(
 
 
 @dataclass(frozen=True)
-class _Units:
+class Units:
     center: Floats
     scale: Floats
     #: The columns that can explain anything.
@@ -137,17 +140,21 @@ class _Units:
 
 def _ordinary_weights(loss: Likelihood, penalty: Penalty) -> tuple[Likelihood, Penalty]:
     """Divide the objective by an extreme weight, so that squared gradients stay in range."""
-    heaviest, divisor = float(loss.weight.max()), 1.0
+    heaviest, divisor = loss.weight_range[1], 1.0
     if not (1e-20 < heaviest < 1e20 or penalty.firth):
-        loss, divisor = replace(loss, weight=loss.weight / heaviest), heaviest
+        loss, divisor = (
+            loss.changed(lambda own: replace(own, weight=own.weight / heaviest)),
+            heaviest,
+        )
     l1, l2 = (min(strength / divisor, 1e290) for strength in (penalty.l1, penalty.l2))
     return loss, replace(penalty, l1=l1, l2=l2)
 
 
-def _standardise(
-    matrix: Matrix, loss: Likelihood, moments: Moments, penalty: Penalty, intercept: bool
-) -> tuple[Problem, _Units]:
-    width, total = 1 + matrix.shape[1], loss.weight.sum()
+def standardise(
+    matrix: Matrix, loss: Loss, moments: Moments, penalty: Penalty, intercept: bool
+) -> tuple[Problem, Units]:
+    """The problem on centred columns of about unit size, and the way back."""
+    width, total = 1 + matrix.shape[1], loss.total_weight
     center = moments.mean if intercept else np.zeros(width - 1)
     size = moments.spread if intercept else np.hypot(moments.mean, moments.spread)
     varying = size > 0
@@ -161,18 +168,22 @@ def _standardise(
     mean_square[1:] = (size / scale) ** 2
     free = np.empty((loss.k, width), bool)
     free[:, 0], free[:, 1:] = intercept, varying
-    rows = Rows(matrix.standardised(center, scale), loss)
-    return Problem(rows, free, ridge, lasso, mean_square), _Units(center, scale, varying)
+    rows = paired(matrix.standardised(center, scale), loss)
+    return Problem(rows, free, ridge, lasso, mean_square), Units(center, scale, varying)
 
 
 def _identified(problem: Problem) -> Problem:
     """Fix at zero each aliased column and, with many classes, the first class."""
     rows = problem.rows
     # Aliasing is a matter of the columns alone, so two classes stand in for any number.
-    plain = Rows(rows.matrix, Binomial(np.zeros(rows.count), rows.loss.weight))
+    plain = paired(rows.matrix, as_loss(each(_one_class, rows.loss.weight), 1))
     free = aliasing.independent(plain, problem.free[:1])[0].repeat(rows.loss.k, axis=0)
     free[: rows.loss.k > 1] = False
     return replace(problem, free=free)
+
+
+def _one_class(weight: Floats) -> Binomial:
+    return Binomial(np.zeros(len(weight)), weight)
 
 
 def _null_model(problem: Problem) -> tuple[Floats, float]:
@@ -183,8 +194,8 @@ def _null_model(problem: Problem) -> tuple[Floats, float]:
     if not problem.free[-1, 0]:
         return coef, float(totals.sum() * np.log(len(totals)))
     coef[:, 0] = log_shares[1] - log_shares[0] if loss.k == 1 else log_shares
-    if loss.offset is not None:
-        coef[:, 0] -= loss.offset @ loss.weight / totals.sum()
+    if (offsets := loss.offset_totals) is not None:
+        coef[:, 0] -= offsets / totals.sum()
     return _admissible(problem, coef), -float(totals @ log_shares)
 
 
@@ -205,7 +216,7 @@ def _start(problem: Problem, warm: Floats | None) -> tuple[Expansion, Metric | N
             metric = None
     if warm is not None:
         at = problem.expand(_admissible(problem, warm))
-        if problem.rows.loss.offset is not None:
+        if problem.rows.loss.offset_totals is not None:
             null_loss = problem.rows.expand(null).loss
         if problem.objective(at) < null_loss:
             return at, metric if metric and metric.is_hessian else None
@@ -218,7 +229,7 @@ def _pilot_fit(problem: Problem, null: Floats, null_loss: float) -> Solution | N
     if rows.pass_cost < 500_000:
         return None
     # The null loss per unit of weight is small when a class is rare, and then more rows are needed.
-    information = null_loss / rows.loss.weight.sum()
+    information = null_loss / rows.loss.total_weight
     count = max(rows.count / 16, 30 * problem.free.size / information)
     if count > rows.count / 5:
         return None
@@ -228,6 +239,6 @@ def _pilot_fit(problem: Problem, null: Floats, null_loss: float) -> Solution | N
     # The extra ridge stops a column that is rare in the sample from running away.
     ridge = problem.ridge + sample.loss.weight.mean() * (np.arange(len(problem.ridge)) > 0)
     pilot = replace(problem, rows=sample, ridge=ridge)
-    stopping = Stopping(0.02 * problem.free.size / count, 30)
+    stopping = Stopping(0.02 * problem.free.size / sample.count, 30)
     solver = proximal_newton if problem.lasso.any() else newton
     return solver.minimise(pilot, pilot.expand(null), stopping)

@@ -58,6 +58,7 @@ def _working_set(problem: Problem, at: Expansion) -> tuple[Bools, float]:
     excess = np.where(problem.free & ~chosen, np.abs(at.gradient) - 0.95 * problem.lasso, 0)
     waiting = np.flatnonzero(excess > 0)
     room = max(_SMALLEST_SET, int(chosen.sum()), problem.rows.count // 25)
+    room = min(room, problem.rows.most_joining)
     left_out = 0.0
     if len(waiting) > room:
         ranked = waiting[np.argpartition(-excess.flat[waiting], room)]
@@ -102,7 +103,8 @@ class _Model:
             if gains[-1] <= slack * gained or (rounds and gains[-1] <= negligible):
                 break
             if quadratic.matrix is not None:
-                coef = self._solve_support(quadratic.matrix, coef)
+                # With more coefficients than rank, sweeps undo a solve that stops short.
+                coef = self._solve_support(quadratic.matrix, coef, most_drops=8 << rounds)
         return coef, max(-self._change(coef), gained)
 
     def _change(self, coef: Floats) -> float:
@@ -111,10 +113,11 @@ class _Model:
         lasso = terms.lasso @ (np.abs(coef) - np.abs(terms.start))
         return float(linear + lasso) + self._quadratic.curvature_of(step) / 2
 
-    def _solve_support(self, hessian: Floats, coef: Floats) -> Floats:
+    def _solve_support(self, hessian: Floats, coef: Floats, most_drops: int) -> Floats:
         """Go to the minimum among the non-zero coefficients, dropping any that reach zero."""
         terms = self._terms
-        for _ in range(8):
+        for _ in range(min(most_drops, 1 + len(coef))):
+            pool.checkpoint()
             support = np.flatnonzero((coef != 0) | (terms.lasso == 0))
             if not len(support):
                 break

@@ -13,6 +13,7 @@ then be a null vector of the rest, which leaves a small linear program over thos
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -21,6 +22,8 @@ from separatrix.linalg import cholesky
 from separatrix.linalg.arrays import Bools, Floats
 from separatrix.linalg.losses import Likelihood
 from separatrix.linalg.rows import Expansion, Rows
+from separatrix.linalg.spread import each, total
+from separatrix.linalg.spread_rows import paired
 from separatrix.solvers import aliasing, newton
 from separatrix.solvers.metrics import Factorised, Metric
 from separatrix.solvers.smooth import Problem, Solution, Stopping
@@ -48,8 +51,8 @@ def maximise_likelihood(
 ) -> tuple[Solution, Separation | None]:
     """Fit a problem with no penalty and no aliased column. Under separation, fit the limit."""
     rows: Rows[Likelihood] = problem.rows
-    contests = rows.loss.contests()
-    aside, rest = np.zeros_like(contests), problem
+    contests = each(lambda loss: loss.contests(), rows.loss)
+    aside, rest = each(np.zeros_like, contests), problem
     null: Floats = np.zeros((0, *start.coef.shape))
     coef, drift, steps = start.coef, None, 0
     while rest.free.any():
@@ -57,37 +60,43 @@ def maximise_likelihood(
             stopping,
             tol=max(min(stopping.tol, 1e-9), 1e-11),
             precise=False,
-            floor=_floor(rest.rows.loss, aside),
+            floor=total(_floor, rest.rows.loss, aside, join=min),
         )
         at = start if rest is problem else rest.rows.expand(coef)
         solution = newton.minimise(rest, at, rough, metric)
         coef, steps, metric = solution.coef, steps + solution.steps, None
         if solution.status is Status.OUT_OF_STEPS:
             return solution, None
-        doubts = contests
-        if solution.status is not Status.UNBOUNDED:
-            coef, metric, doubts = _attempt_proof(rest, coef)
-        if not (doubts & contests & ~aside).any():
+        undecided = each(np.greater, contests, aside)
+        if solution.status is Status.UNBOUNDED:
+            doubts = undecided if total(np.count_nonzero, undecided) else None
+        else:
+            coef, metric, doubts = _attempt_proof(rest, coef, undecided)
+        if doubts is None:
             break
         drift, metric = coef if drift is None else drift, None
-        aside = aside | (doubts & contests)
+        aside = each(np.logical_or, aside, doubts)
         rest, null = _conceding(problem, aside)
         coef = coef - _null_part(coef, problem, rest, null)
 
     separation = None
     if drift is not None:
         won, direction = _winnable(rows, aside, null, _null_part(drift, problem, rest, null))
-        if (won != aside).any():
+        if _differ(won, aside):
             rest, null = _conceding(problem, won)
             won, direction = _winnable(rows, won, null, _null_part(direction, problem, rest, null))
             coef, metric = drift - _null_part(drift, problem, rest, null), None
-        if won.any():
-            complete = bool((won == contests).all()) and not _has_mixed_rows(rows.loss, won)
+        if total(np.count_nonzero, won):
+            complete = not (_differ(won, contests) or total(_has_mixed_rows, rows.loss, won))
             separation = Separation(direction, won, complete)
             if not rest.free.any():
                 return Solution(np.zeros(coef.shape), 0.0, Status.CONVERGED, steps), separation
     solution = newton.minimise(rest, rest.rows.expand(coef), stopping, metric)
     return replace(solution, steps=min(steps + solution.steps, stopping.max_steps)), separation
+
+
+def _differ(some: Bools, others: Bools) -> bool:
+    return bool(total(np.count_nonzero, each(np.not_equal, some, others)))
 
 
 def _has_mixed_rows(loss: Likelihood, aside: Bools) -> bool:
@@ -102,25 +111,36 @@ def _floor(loss: Likelihood, aside: Bools) -> float:
     return 0.5 * float(loss.weight.min(where=loss.weight > 0, initial=np.inf))
 
 
-def _attempt_proof(problem: Problem, coef: Floats) -> tuple[Floats, Metric, Bools]:
-    """Return better coefficients, the exact Hessian, and the contests that spoil the proof."""
+def _attempt_proof(
+    problem: Problem, coef: Floats, undecided: Bools
+) -> tuple[Floats, Metric, Bools | None]:
+    """Return better coefficients, the exact Hessian, and any contests that spoil the proof."""
     rows, index = problem.rows, np.flatnonzero(problem.free)
-    at = rows.expand(coef)
-    hessian = rows.hessian(at)[np.ix_(index, index)]
+    at, hessian = rows.expand_with_hessian(coef)
+    hessian = hessian[np.ix_(index, index)]
     metric = Factorised(cholesky.factorise_damped(hessian), problem)
     step = -metric.solve(at.gradient)
-    moves = rows.loss.leads(rows.scores(step))
-    # Against the row's mean move, not its own class's: conceded rivals have no part in that mean.
-    doubts = moves - (len(moves) > 1) * (at.curvature * moves).sum(axis=0) > _SAFE_MOVE
-    if cholesky.factorise(hessian, -1e-11 * hessian.diagonal().max()) is None:
-        offset = 0.0 if rows.loss.offset is None else rows.loss.offset
-        doubts |= rows.loss.leads(rows.scores(coef) + offset) > _LONG_LEAD
-    return coef + step if np.abs(moves).max() < _SAFE_MOVE else coef, metric, doubts
+    is_singular = cholesky.factorise(hessian, -1e-11 * hessian.diagonal().max()) is None
+
+    def spoilers(part: Rows[Likelihood], moves: Floats, curvature: Any, among: Bools) -> Bools:
+        # Against the row's mean move, not its own class's: conceded rivals have no part in that.
+        doubts = (moves - (curvature * moves).sum(axis=0) if len(moves) > 1 else moves) > _SAFE_MOVE
+        if is_singular:
+            offset = 0.0 if part.loss.offset is None else part.loss.offset
+            doubts |= part.loss.leads(part.scores(coef) + offset) > _LONG_LEAD
+        return doubts & among
+
+    moves = each(lambda part: part.loss.leads(part.scores(step)), rows.parts)
+    doubts = each(spoilers, rows.parts, moves, at.curvature if len(coef) > 1 else None, undecided)
+    is_spoilt, longest = total(
+        lambda doubts, moves: (doubts.any(), np.abs(moves).max()), doubts, moves, join=(max, max)
+    )
+    return coef + step if longest < _SAFE_MOVE else coef, metric, doubts if is_spoilt else None
 
 
 def _conceding(problem: Problem, won: Bools) -> tuple[Problem, Floats]:
     """The problem without some contests, and the directions that it no longer sees."""
-    rows = Rows(problem.rows.matrix, problem.rows.loss.conceding(won))
+    rows = paired(problem.rows.matrix, problem.rows.loss.conceding(won))
     free, null = aliasing.independent(rows, problem.free)
     largest = np.abs(null).max(axis=(1, 2), keepdims=True)
     return replace(problem, rows=rows, free=free), null * (np.abs(null) > _ROUNDING * largest)
@@ -130,33 +150,53 @@ def _null_part(coef: Floats, problem: Problem, rest: Problem, null: Floats) -> F
     return np.tensordot(coef[problem.free & ~rest.free], null, axes=1)
 
 
+class _Doubted:
+    """The contests that are set aside, among some rows in memory."""
+
+    def __init__(self, rows: Rows[Likelihood], aside: Bools) -> None:
+        self._aside, involved = aside, np.flatnonzero(aside.any(axis=0))
+        self._rows = rows if len(involved) in (0, rows.count) else rows.take(involved)
+        self._chosen = aside[:, involved] if len(involved) else aside
+        lengths = np.sqrt(1 + self._rows.matrix.squared_lengths())
+        self._lengths = np.broadcast_to(lengths, self._chosen.shape)[self._chosen]
+
+    def leads(self, direction: Floats) -> Floats:
+        raw = self._rows.loss.leads(self._rows.scores(direction))[self._chosen]
+        return raw * (np.abs(raw) > _ROUNDING * np.linalg.norm(direction) * self._lengths)
+
+    def table(self, vectors: Floats) -> sparse.csr_array:
+        """Each contest's lead along each vector."""
+        return sparse.vstack([sparse.csr_array(self.leads(one)[None]) for one in vectors]).T.tocsr()
+
+    def marking(self, winning: Bools) -> Bools:
+        won = np.zeros_like(self._aside)
+        won[self._aside] = winning
+        return won
+
+
 def _winnable(
     rows: Rows[Likelihood], aside: Bools, null: Floats, guess: Floats
 ) -> tuple[Bools, Floats]:
     """The most contests among those set aside that a null vector can win, and that vector."""
-    won = np.zeros_like(aside)
     if not len(null):
-        return won, guess
-    involved = np.flatnonzero(aside.any(axis=0))
-    some = rows if len(involved) == rows.count else rows.take(involved)
-    doubted = aside[:, involved]
-    lengths = np.broadcast_to(np.sqrt(1 + some.matrix.squared_lengths()), doubted.shape)[doubted]
+        return each(np.zeros_like, aside), guess
+    doubted = each(_Doubted, rows.parts, aside)
 
-    def leads(direction: Floats) -> Floats:
-        raw = some.loss.leads(some.scores(direction))[doubted]
-        return raw * (np.abs(raw) > _ROUNDING * np.linalg.norm(direction) * lengths)
+    def shortest(some: _Doubted, won: Bools, aside: Bools, direction: Floats) -> float:
+        return float(some.leads(direction).min(where=won[aside], initial=np.inf))
 
     # The way that the fit was drifting usually wins them all.
-    direction, winning = guess, leads(guess) > 0
-    if not winning.all():
-        table = sparse.vstack([sparse.csr_array(leads(vector)[None]) for vector in null]).T.tocsr()
-        winning, weights = _most_wins(table)
+    won, direction = aside, guess
+    lead = total(shortest, doubted, won, aside, direction, join=min)
+    if not lead > 0:
+        tables = dict(total(lambda some, first: [(first, some.table(null))], doubted, rows.first))
+        winning, weights = _most_wins(sparse.vstack(list(tables.values()), format="csr"))
+        ends = np.cumsum([table.shape[0] for table in tables.values()])
+        verdicts = dict(zip(tables, np.split(winning, ends[:-1]), strict=True))
+        won = each(lambda some, first: some.marking(verdicts[first]), doubted, rows.first)
         direction = np.tensordot(weights, null, axes=1)
-    if winning.any():
-        direction = direction / leads(direction)[winning].min()
-        doubted[doubted] = winning
-        won[:, involved] = doubted
-    return won, direction
+        lead = total(shortest, doubted, won, aside, direction, join=min)
+    return won, direction / lead if lead < np.inf else direction
 
 
 def _most_wins(leads: sparse.csr_array) -> tuple[Bools, Floats]:
