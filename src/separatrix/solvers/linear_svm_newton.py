@@ -95,7 +95,7 @@ def _first_width(problem: Problem, cost: float, point: Point) -> float:
     if problem.is_hard:
         return gentle
     if point.gap < 0.5:
-        return 2 * math.sqrt(point.gap) * float((point.alpha / problem.upper).max()) ** -1
+        return 2 * math.sqrt(max(point.gap, 1e-12)) / float((point.alpha / problem.upper).max())
     return max(gentle, 2.0)
 
 
