@@ -15,7 +15,7 @@ import numpy as np
 from scipy import special
 
 from separatrix import progress
-from separatrix.estimators import svm_path
+from separatrix.estimators import logistic_path, svm_path
 from separatrix.estimators.logistic import CERTAIN_SCORE
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import Floats
@@ -154,6 +154,8 @@ def _shortcut(path: Path, split: Split, store: KernelStore) -> Generator[Floats 
     with suppress(ValueError):  # Whole fits take over, and say for each cost what is wrong.
         if not path.needs_estimator and svm_path.suits(split.estimator):
             yield from svm_path.held_out_scores(*fold, split.origin, store)
+        elif not path.needs_estimator and logistic_path.suits(split.estimator):
+            yield from logistic_path.held_out_scores(*fold, split.held_out.offset)
     while True:
         yield None
 
