@@ -1,11 +1,9 @@
-"""From new rows to a score for each pair of classes, and from those to one for each class.
+"""From new rows to a score for each pair of classes, and from those to one for each class."""
 
-Pair scores are held as ``table[a, b, row]``: how much class a is preferred to class b.
-"""
-
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -54,7 +52,10 @@ class Scorer:
         if device is not None:
             size = _VALUES_PER_DEVICE_TASK // width
         elif self.coef is None:
-            size = min(max(size, 256), _MOST_ROWS_PER_TASK, max(X.shape[0] // 4, 64))
+            size = min(max(size, 256), _MOST_ROWS_PER_TASK)
+            # The same number of tasks for each thread.
+            tasks = math.ceil(X.shape[0] / (size * pool.width())) * pool.width()
+            size = max(math.ceil(X.shape[0] / tasks), 64)
 
         def score(span: tuple[int, int]) -> Floats:
             rows = X if span == (0, X.shape[0]) else X[slice(*span)]
@@ -111,24 +112,26 @@ class Scorer:
         return by_class[first, second - 1] + by_class[second, first]
 
 
-def _table(pair_scores: Floats, n_classes: int) -> Floats:
+@lru_cache(8)
+def _sides(n_classes: int) -> Any:
+    """For each class and pair: 1 where the class is the first of the pair, and −1 the second."""
     first, second = np.triu_indices(n_classes, 1)
-    table = np.zeros((n_classes, n_classes, pair_scores.shape[1]))
-    table[first, second], table[second, first] = pair_scores, -pair_scores
-    return table
+    places = np.concatenate([first, second]), np.tile(np.arange(len(first)), 2)
+    return sparse.csr_array((np.repeat([1.0, -1.0], len(first)), places))
 
 
 def votes(pair_scores: Floats, n_classes: int) -> Floats:
     """Each class's wins, plus less than a third for its summed score, which so settles ties."""
-    table = _table(pair_scores, n_classes)
-    summed = table.sum(axis=1)
-    wins = (np.sign(table, out=table).sum(axis=1) + n_classes - 1) / 2
+    sides = _sides(n_classes)
+    summed, wins = sides @ pair_scores, (sides @ np.sign(pair_scores) + n_classes - 1) / 2
     return (wins + summed / (3 * (np.abs(summed) + 1))).T
 
 
 def log_probabilities(pair_log_odds: Floats, n_classes: int) -> Floats:
     """Couple the pairs by 1/pₐ = Σ_b p_b/pₐ, exact when they agree (Price et al., 1995)."""
-    against = -_table(pair_log_odds, n_classes)
+    first, second = np.triu_indices(n_classes, 1)
+    against = np.zeros((n_classes, n_classes, pair_log_odds.shape[1]))
+    against[first, second], against[second, first] = -pair_log_odds, pair_log_odds
     worst = against.max(axis=1)
     against -= worst[:, None]
     return log_softmax(-worst - np.log(np.exp(against, out=against).sum(axis=1)), axis=0).T

@@ -111,7 +111,7 @@ class ComputedKernel(KernelMatrix):
 
     def times(self, rows: Ints, columns: Ints, coef: Floats) -> Floats:
         if coef.ndim > 1:
-            return super().times(rows, columns, coef)
+            return self._times_several(rows, columns, np.ascontiguousarray(coef))
         sums, no_block = np.zeros(len(rows)), np.empty((0, 0), self.dtype)
         coef = np.ascontiguousarray(coef)
 
@@ -121,6 +121,30 @@ class ComputedKernel(KernelMatrix):
 
         pool.run(sum_rows, self._parts(len(rows), len(columns)))
         return sums
+
+    def _times_several(self, rows: Ints, columns: Ints, coef: Floats) -> Floats:
+        """Work on transposed blocks, where the many zeros in such a `coef` cost nothing."""
+        sums = np.zeros((coef.shape[1], len(rows)))
+        height = max(1, min(len(columns), _ENTRIES_PER_BLOCK // 8 // len(rows)))
+        block, slots = np.empty((height, len(rows)), self.dtype), np.arange(height)
+        target = Target(*self._function, _NOTHING, _NOTHING, block, slots, 0)
+        for start in range(0, len(columns), height):
+            pool.checkpoint()
+            some = slice(start, start + height)
+            self._tiles(self._right, columns[some], self._left, rows, target)
+            _add_multiples(block, coef[some], sums)
+        return sums.T
+
+
+@compiled
+def _add_multiples(block: Floats, coef: Floats, sums: Floats) -> None:
+    """sums += coefᵀ·block."""
+    for j in range(len(coef)):
+        for k in range(coef.shape[1]):
+            factor, source, destination = coef[j, k], block[j], sums[k]
+            if factor != 0:
+                for i in range(len(destination)):
+                    destination[i] += factor * source[i]
 
 
 class StoredKernel(KernelMatrix):
