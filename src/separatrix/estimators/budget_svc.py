@@ -142,7 +142,9 @@ def _search(
 
     def overspend(cost: float) -> float | None:
         nonlocal latest
-        if nearest and latest is not None and latest.cost < cost and latest.noise > _MOST_NOISE:
+        # A linear fit's noise comes from the columns' offsets, and no cost is beyond it.
+        is_rising = nearest and latest and latest.linear is None and latest.cost < cost
+        if is_rising and latest and latest.noise > _MOST_NOISE:
             return None
         try:
             fit = latest = space.solve(pair, cost, inner, latest)
