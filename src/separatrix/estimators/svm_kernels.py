@@ -67,7 +67,7 @@ def training_gram(kernel: Any, X: Features, cache_bytes: int, device: Device = N
     if callable(kernel):
         return Gram(CallableKernel(kernel, X, X), cache_bytes)
     if sparse.issparse(X):
-        raise DataError("A precomputed kernel must be a dense array. Convert it with .toarray().")
+        raise DataError("A precomputed kernel must be dense, not sparse. Use .toarray().")
     if X.shape[0] != X.shape[1]:
         raise DataError(
             "A precomputed kernel must be a square matrix, with a row and a column for each "
