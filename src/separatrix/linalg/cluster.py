@@ -136,22 +136,24 @@ def gathered(X: Any) -> Any:
     is_frame = hasattr(X, "columns")
     blocks = X.to_delayed() if is_frame else X.rechunk({1: -1}).to_delayed().ravel()
     size = total(_bytes_in, Spread.of(Cluster(), list(blocks)))
-    require_room(size, "X")
-    if is_frame:
-        return X.compute()
+    _require_room(size)
+    return X.compute() if is_frame else stacked(list(map(from_pydata, computed(blocks))))
+
+
+def computed(values: Sequence[Any]) -> tuple[Any, ...]:
     import dask
 
-    return stacked([from_pydata(block) for block in dask.compute(*blocks)])
+    return dask.compute(*values)
 
 
-def require_room(size: float, name: str) -> None:
+def _require_room(size: float) -> None:
     """A fit in memory holds its rows, and a working copy or two."""
     workers = {} if (found := client()) is None else found.scheduler_info(n_workers=-1)["workers"]
     limits = [worker["memory_limit"] for worker in workers.values() if worker["memory_limit"]]
     room = min([memory_allowed(), *limits])
     if 3 * size > room:
         raise DataError(
-            f"A kernel SVM, or a search, needs all the rows in one process. {name} takes "
+            "A kernel SVM, or a search, needs all the rows in one process. X takes "
             f"{size / 2**20:,.0f} MB, which is over a third of the {room / 2**20:,.0f} MB that one "
             "has. Fit a sample of the rows, or a LinearSVC or LogisticRegression, which work on "
             "blocks of any number of rows."

@@ -1,0 +1,110 @@
+"""A folder of Parquet or CSV files as one table, as Dask, Spark and Hive write them."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from pathlib import Path
+from urllib.parse import unquote
+
+import polars as pl
+
+from separatrix.errors import DataError
+from separatrix.tables.account import Remark, listing, quoted
+from separatrix.tables.table import Batch, Places, Table
+
+PARQUET = (".parquet", ".parq", ".pq")
+_TEXT = (".csv", ".tsv", ".part")
+COMPRESSED = (".gz", ".bz2", ".xz")
+_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+
+Opener = Callable[[Path], AbstractContextManager[Table]]
+
+
+def files_in(folder: Path) -> tuple[list[Path], list[Path]]:
+    """The tables, in order of name, and the other files. Hidden and "_" names are neither."""
+    tables, others = [], []
+    for path in sorted(folder.rglob("*")):
+        is_hidden = any(part.startswith((".", "_")) for part in path.relative_to(folder).parts)
+        if not (is_hidden or path.is_dir()):
+            name = path.name.lower()
+            name = Path(name).stem if name.endswith(COMPRESSED) else name
+            (tables if name.endswith((*PARQUET, *_TEXT)) else others).append(path)
+    if not tables:
+        raise DataError(
+            f"The folder {str(folder)!r} has no .parquet, .csv or .tsv file. Name a table's file, "
+            "or a folder of them."
+        )
+    return tables, others
+
+
+@dataclass(frozen=True)
+class _Joined(Places):
+    starts: Sequence[int] = ()
+    parts: Sequence[Places] = ()
+
+    def __call__(self, position: int) -> str:
+        part = bisect_right(self.starts, position) - 1
+        return self.parts[part](position - self.starts[part])
+
+
+def member(table: Table, path: Path, folder: Path) -> Table:
+    """One file's table. A subfolder named like year=2024 gives its rows that column."""
+    inside = path.relative_to(folder)
+    pairs = (map(unquote, part.split("=", 1)) for part in inside.parts[:-1] if "=" in part)
+    keys = {key: value for key, value in pairs if key not in table.columns}
+
+    def batches(wanted: Sequence[str], *span: int) -> Iterator[Batch]:
+        source = replace(table, name=str(inside)).match(n for n in wanted if n not in keys)
+        columns = [
+            pl.lit(None if keys[name] == _NO_VALUE else keys[name], pl.String).alias(name)
+            for name in wanted
+            if name in keys
+        ]
+        for batch in table.batches(list(source.values()), *span):
+            own = (batch.frame[column].alias(name) for name, column in source.items())
+            frame = batch.frame.with_columns(*own, *columns)[list(wanted or batch.frame.columns)]
+            yield Batch(frame, replace(batch.places, within=str(inside)), batch.empty)
+
+    return replace(table, columns=[*table.columns, *keys], batches=batches)
+
+
+def read_joined(table: Table, columns: Sequence[str]) -> Batch:
+    """As `Table.read`, but each row's place stays what its own batch said."""
+    seen = []
+
+    def noting(wanted: Sequence[str]) -> Iterator[Batch]:
+        for batch in map(Batch.without_empty_rows, table.batches(wanted)):
+            seen.append((batch.frame.height, batch.places))
+            yield batch
+
+    frame = Table.read(replace(table, batches=noting), columns).frame
+    heights, parts = zip(*seen, strict=True)
+    return Batch(frame, _Joined(starts=[0, *accumulate(heights[:-1])], parts=parts))
+
+
+class _Folder(Table):
+    def read(self, columns: Sequence[str]) -> Batch:
+        return read_joined(self, columns)
+
+
+def open_folder(folder: Path, open_file: Opener) -> Table:
+    """The first file gives the columns, which the others may have in any order."""
+    files, others = files_in(folder)
+    with open_file(files[0]) as first:
+        if first.formula is not None:
+            raise DataError(f"{files[0].name} is LIBSVM text, which is read one file at a time.")
+        columns = member(first, files[0], folder).columns
+
+    def batches(wanted: Sequence[str]) -> Iterator[Batch]:
+        for path in files:
+            with open_file(path) as table:
+                yield from member(table, path, folder).batches(wanted)
+
+    remarks = list(first.remarks)
+    if others:
+        names = listing(quoted(path.relative_to(folder)) for path in others)
+        remarks.append(Remark(None, "files_skipped", f"skipped what is not a table: {names}"))
+    name = folder.resolve().name
+    return _Folder(name, columns, batches, first.notation, remarks, first.repeated)

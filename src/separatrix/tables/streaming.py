@@ -1,0 +1,291 @@
+"""`prepare`, for a table that is not in memory.
+
+How to read the table is decided by `prepare` itself, from a digest of its rows. Each piece is then
+encoded where it lives. Rows that this cannot encode, such as those of a rare category, join the
+digest, and `prepare` either learns from them or says what is wrong with them.
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from separatrix.errors import DataError
+from separatrix.linalg.arrays import Bools, Ints
+from separatrix.linalg.spread import Spread, add, each, kept, only, total
+from separatrix.linalg.spread_matrix import Extent, SpreadFeatures, needs_memory
+from separatrix.tables import dataset
+from separatrix.tables.account import Remark, counted, quoted
+from separatrix.tables.cells import Notation
+from separatrix.tables.columns import Column, ColumnReader
+from separatrix.tables.dataset import Dataset
+from separatrix.tables.digest import Digest
+from separatrix.tables.doubts import TEXT_MARKERS
+from separatrix.tables.encoding import Design, Encoding
+from separatrix.tables.expressions import evaluate, evaluate_numbers
+from separatrix.tables.formula import columns_of
+from separatrix.tables.notes import Notes
+from separatrix.tables.options import Reading, require_choice
+from separatrix.tables.pieces import pieces_of
+from separatrix.tables.response import Response
+from separatrix.tables.table import Batch, Places, Table, reject_totals_row
+from separatrix.tables.values import Values, as_categories, is_missing
+
+#: The remarks that count rows.
+_COUNTING = ("mostly_missing", "identifier", "spellings_merged", "marker_kept")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SpreadDataset(Dataset):
+    """Already encoded. `y`, `trials`, `weight` and the design are spread; `inputs` is empty."""
+
+    encoding: Encoding
+    design: Design
+
+    def take(self, rows: Ints | Bools) -> Any:
+        needs_memory("Cross-validation")
+
+    def learn(self) -> Encoding:
+        return self.encoding
+
+    def encode(self, encoding: Encoding) -> Design:
+        return self.design
+
+    encode_all = encode
+
+
+class _Tally(NamedTuple):
+    extents: list[Extent]
+    n_complete: int
+    #: How many values each column lacks, in all rows and in those that are used.
+    missing: Counter[str]
+    filled: Counter[str]
+    #: The first row for each reason that one could not be encoded.
+    strangers: dict[str, int]
+    first_gaps: dict[str, int]
+
+
+class _Block(NamedTuple):
+    X: Any
+    offset: Any
+    y: Any
+    trials: Any
+    weight: Any
+    tally: _Tally
+
+
+def prepare(
+    text: str | None,
+    data: Any,
+    table: Table,
+    reading: Reading,
+    *,
+    event: object = None,
+    weights: Any = None,
+    missing: str = "drop",
+    known: Encoding | None = None,
+) -> SpreadDataset:
+    """`known` is the encoding of an earlier fit to the same table."""
+    require_choice("missing", missing, ("drop", "impute", "error"))
+    if not (weights is None or isinstance(weights, str)):
+        raise DataError(f"{table.name} is not held in memory, so weights must name a column of it.")
+    stand_in = _StandIn(**vars(table), data=data, reading=reading)
+    options: Any = {"event": event, "weights": weights, "missing": missing.replace("error", "drop")}
+    dot, counters = None if known is None else known.dot, list[Remark]()
+    while True:
+        stand_in.remarks = list(table.remarks)
+        rows = dataset.prepare(text, stand_in, reading, dot=dot, **options)
+        digest = stand_in.digests[0]
+        if found := [name for name in rows.recipe.dot if _counts_rows(rows, name, digest)]:
+            counters += [Remark(name, "row_counter", "a row counter") for name in found]
+            counters += rows.account.left_out
+            dot = tuple(name for name in rows.recipe.dot if name not in found)
+            continue
+        encoding = known or rows.learn()
+        rows.encode_all(encoding)
+        columns, source = _to_read(rows.response, encoding, weights, table, digest)
+        reader = reading, table.notation
+        plan = _Plan(encoding, rows.response, columns, source, *reader, weights, rows.imputes)
+        blocks = kept(each(plan.encode, digest.pieces, digest.first))
+        tally = total(attrgetter("tally"), blocks, join=(add, add, add, add, _earliest, _earliest))
+        tally = _Tally(*tally)
+        if not tally.strangers:
+            break
+        del blocks
+        new = np.setdiff1d(list(tally.strangers.values()), digest.positions)
+        if not len(new):
+            reason, row = min(tally.strangers.items(), key=lambda item: item[1])
+            raise DataError(
+                f"Cannot use {digest.place(row)}: {reason}. Correct or remove that row."
+            )
+        digest.add(new)
+
+    for name, row in tally.first_gaps.items() if missing == "error" else ():
+        raise dataset.missing_values(name, tally.missing[name], digest.place(row))
+    account = replace(rows.account, left_out=(*counters, *rows.account.left_out))
+    rows = replace(rows, account=account)
+    return _spread(rows, encoding, blocks, tally, digest)
+
+
+@dataclass(kw_only=True)
+class _StandIn(Table):
+    """To `prepare` it is the table, but it gives only the digest."""
+
+    data: Any
+    reading: Reading
+    digests: list[Digest] = field(default_factory=list)
+
+    def read(self, columns: Sequence[str]) -> Batch:
+        if not self.digests:
+            self.digests.append(Digest(pieces_of(self.data, self, self.reading, columns), columns))
+        batch = self.digests[0].batch()
+        reject_totals_row(batch)
+        return batch
+
+
+def _counts_rows(rows: Dataset, name: str, digest: Digest) -> bool:
+    """A sample of a row counter has gaps, so `prepare` cannot tell it for one."""
+    values = rows.inputs[name]
+    if name in rows.recipe.named_columns or not isinstance(values, np.ndarray) or len(values) < 50:
+        return False
+    return bool(np.ptp(values - digest.positions[rows.positions]) == 0 and values[0] % 1 == 0)
+
+
+def _to_read(
+    response: Response, encoding: Encoding, weights: str | None, table: Table, digest: Digest
+) -> tuple[dict[str, Column], dict[str, str]]:
+    """How to read each column, and what the table calls it."""
+    columns = {} if weights is None else {weights: Column(weights, "number")}
+    columns |= {column.name: column for column in (*response.columns, *encoding.columns)}
+    source = replace(table, remarks=[]).match(columns)
+    for name, column in columns.items():
+        if column.kind == "text":  # Only `prepare` may decide that a first "NA" means missing.
+            undecided = digest.lacks(source[name], TEXT_MARKERS)
+            columns[name] = replace(column, spellings=(*column.spellings, *undecided))
+    return columns, source
+
+
+def _earliest(some: dict[str, int], later: dict[str, int]) -> dict[str, int]:
+    return some | {key: row for key, row in later.items() if key not in some}
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """All that a piece needs in order to become a block."""
+
+    encoding: Encoding
+    response: Response
+    columns: Mapping[str, Column]
+    source: Mapping[str, str]
+    reading: Reading
+    notation: Notation
+    weights: str | None
+    imputes: bool
+
+    def encode(self, piece: Batch, first: int) -> _Block:
+        formula, n_rows = self.encoding.formula, piece.frame.height
+        inputs, unread = self._read(piece)
+        strangers = {
+            unread.text[int(row)].partition(":")[0]: first + row
+            for row in np.flatnonzero(unread.noted)[:1]
+        }
+        required = {*columns_of([*formula.response, *formula.offsets]), self.weights}
+        gaps = {name: gap for name, values in inputs.items() if (gap := is_missing(values)).any()}
+        fatal = {name: gap for name, gap in gaps.items() if not self.imputes or name in required}
+        keep = ~np.any([unread.noted, *fatal.values()], axis=0)
+        n_complete = int(keep.sum())
+        weight = dataset.as_weights(self.weights, inputs, n_rows)
+        keep &= dataset.has_weight(formula, inputs, weight, keep, piece.places)
+        positions = np.flatnonzero(keep)
+        if len(positions) < n_rows:
+            inputs = {name: values[positions] for name, values in inputs.items()}
+            weight = None if weight is None else weight[positions]
+
+        notes = Notes(len(positions))
+        y, trials = self._outcome(inputs, notes)
+        design = self.encoding.apply(inputs, notes)
+        for row in notes.text.arg_unique() if notes.noted.any() else ():
+            if notes.noted[row]:
+                strangers[notes.text[row]] = first + positions[row]
+        tally = _Tally(
+            [Extent.of(design.X)],
+            n_complete,
+            Counter({name: int(gap.sum()) for name, gap in fatal.items()}),
+            Counter({name: n for name, gap in gaps.items() if (n := int(gap[keep].sum()))}),
+            strangers,
+            {name: first + int(gap.argmax()) for name, gap in fatal.items()},
+        )
+        return _Block(design.X, design.offset, y, trials, weight, tally)
+
+    def _read(self, piece: Batch) -> tuple[dict[str, Values], Notes]:
+        reader = ColumnReader(self.reading, self.notation, piece.places)
+        # One piece's dates must not be read in another order than the rest.
+        reader.date_formats = {name: column.date_format for name, column in self.columns.items()}
+        notes = Notes(piece.frame.height)
+        return {
+            name: reader.read(column, piece.frame[self.source[name]], notes)
+            for name, column in self.columns.items()
+        }, notes
+
+    def _outcome(self, inputs: Mapping[str, Values], notes: Notes) -> tuple[Any, Any]:
+        sides = [variable.expression for variable in self.encoding.formula.response]
+        if len(sides) == 2:
+            successes, failures = (evaluate_numbers(side, inputs) for side in sides)
+            return successes, successes + failures
+        values = evaluate(sides[0], inputs)
+        y, labels = self.response.codes(values), as_categories(values)
+        notes.add((y < 0) & (labels.codes < 0), f"no value for {self.response.label}")
+        for code in np.unique(labels.codes[(y < 0) & (labels.codes >= 0)])[:100]:
+            notes.add(labels.codes == code, f"unseen class {quoted(labels.levels[code])}")
+        return y, None
+
+
+def _spread(
+    rows: Dataset, encoding: Encoding, blocks: Spread, tally: _Tally, digest: Digest
+) -> SpreadDataset:
+    filled = [block for block, extent in enumerate(tally.extents) if extent.shape[0]]
+    blocks = only(blocks, filled)
+    X = SpreadFeatures(each(_plain, blocks, "X"), [tally.extents[block] for block in filled])
+    exists = {
+        "offset": encoding.formula.offsets or None,
+        "trials": rows.trials,
+        "weight": rows.weight,
+    }
+    offset, trials, weight = (
+        None if value is None else each(_plain, blocks, name) for name, value in exists.items()
+    )
+    account = replace(
+        rows.account,
+        n_rows=digest.n_rows,
+        n_used=X.shape[0],
+        n_missing=digest.n_rows - tally.n_complete,
+        n_weightless=tally.n_complete - X.shape[0],
+        missing=dict(tally.missing),
+        filled=dict(tally.filled),
+    )
+    if (size := len(digest.positions)) < digest.n_rows:
+        sample = f"a sample of {counted(size, 'row')}"
+
+        def qualified(remarks: Sequence[Remark]) -> tuple[Remark, ...]:
+            return tuple(
+                replace(r, text=f"in {sample}, {r.text}") if r.kind in _COUNTING else r
+                for r in remarks
+            )
+
+        variables = zip(encoding.formula.variables, encoding.codings, strict=True)
+        learned = {v.label: "the polynomials are orthonormal in" for v, c in variables if c.norms}
+        learned |= dict.fromkeys(tally.filled, "the value that fills gaps comes from")
+        said = (Remark(name, "from_sample", f"{text} {sample}") for name, text in learned.items())
+        remarks = (*qualified(account.remarks), *said)
+        account = replace(account, left_out=qualified(account.left_out), remarks=remarks)
+    spread = {"y": each(_plain, blocks, "y"), "trials": trials, "weight": weight}
+    fields = vars(rows) | spread | {"inputs": {}, "account": account, "places": Places()}
+    return SpreadDataset(**fields, encoding=encoding, design=Design(X, offset, Notes(0)))
+
+
+def _plain(block: _Block, name: str) -> Any:
+    value = getattr(block, name)
+    return np.asarray(value) if isinstance(value, np.memmap) else value
