@@ -133,3 +133,12 @@ def test_a_closed_pipe_is_quiet():
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
         assert process.stderr.read() == b""
+
+
+def test_a_bad_summary_option_saves_nothing_and_show_reads_any_encoding(run, tmp_path):
+    table, model = tmp_path / "table.csv", tmp_path / "model.sx"
+    table.write_bytes("größe,y\n1,a\n2,b\n3,a\n4,b\n".encode("cp1252"))
+    fit = ["fit", table, "y ~ .", "--encoding", "cp1252", "-o", model]
+    assert (run(*fit, "--level", "95")[0], model.exists()) == (1, False)
+    assert run(*fit)[0] == 0
+    assert run("show", model, "--errors", "HC1", "--data", table, "--encoding", "cp1252")[0] == 0

@@ -22,11 +22,10 @@ R_CASES = [
 @pytest.mark.filterwarnings("ignore::separatrix.AliasingWarning")
 @pytest.mark.parametrize("name", R_CASES)
 def test_formulas_give_the_values_of_r(name):
-    case = json.loads(shared("reference/glm/expected.json").read_text())["cases"][name]
+    case, data = r_case(name)
     formula = case["formula"].replace("Sat ~", "C(Sat, ref=Low) ~")
     for factor, levels in (case.get("factor_levels") or {}).items():
         formula = formula.replace(factor, f"C({factor}, ref={levels[0]})")
-    data = shared(f"reference/glm/{case['data']}")
     model = sx.logistic(formula, data, weights=case.get("weights"), firth="firth" in name)
     found = {(row.get("class"), row["term"]): row for row in model.to_dict()["coefficients"]}
     rows = [found[k, term] for k in case.get("equations", [None]) for term in case["terms"]]
@@ -38,10 +37,40 @@ def test_formulas_give_the_values_of_r(name):
     assert model.account.n_used == case.get("n_used", 72)
 
 
+def r_case(name):
+    case = json.loads(shared("reference/glm/expected.json").read_text())["cases"][name]
+    return case, shared(f"reference/glm/{case['data']}")
+
+
+def test_a_separated_formula_gives_the_limit_of_r():
+    case, data = r_case("endometrial_ml")
+    with pytest.warns(sx.SeparationWarning, match="NV"):
+        facts = sx.logistic(case["formula"], data).to_dict()
+    assert [row["term"] for row in facts["coefficients"]] == case["terms"]
+    assert facts["coefficients"][1]["status"] == case["infinite"]["NV"]
+    for ours, theirs in (("estimate", "coef"), ("std_error", "se")):
+        values = np.array([row[ours] for row in facts["coefficients"]], float)
+        assert values == pytest.approx(np.array(case["limit"][theirs], float), 1e-6, nan_ok=True)
+    assert facts["deviance"] == pytest.approx(case["limit"]["deviance"], rel=1e-6)
+
+
+@pytest.mark.parametrize("name", ["pima_lasso", "pima_elastic_net"])
+def test_penalised_formulas_give_the_values_of_glmnet(name):
+    case, data = r_case(name)
+    for fit in case["fits"]:
+        penalty = {"C": fit["sklearn_C"], "l1_ratio": case["alpha"], "scale": False}
+        facts = sx.logistic("diabetes ~ .", data, **penalty).to_dict()
+        found = {row["term"]: row["estimate"] for row in facts["coefficients"]}
+        expected = dict(zip(case["terms"], fit["newton_refined_coef"], strict=True))
+        assert found == pytest.approx(expected, rel=1e-6, abs=0)
+        assert (facts["n_used"], facts["event"]) == (case["n_used"], "pos")
+        assert facts["deviance"] == pytest.approx(fit["deviance"], rel=1e-6)
+
+
 @pytest.mark.parametrize(
     ("file", "formula", "n_used", "left_out"),
     [
-        ("Heart.csv", "AHD ~ .", 299, ["unnamed_1"]),
+        ("Heart.csv", "AHD ~ .", 297, ["unnamed_1"]),
         ("titanic.csv", "Survived ~ .", 712, ["PassengerId", "Name", "Ticket", "Cabin"]),
         ("bank.csv", "y ~ .", 4521, []),
     ],

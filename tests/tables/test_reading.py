@@ -55,6 +55,11 @@ MESSY = {
     "spaces": CLEAN.replace(",", " , "),
     "spaces before quotes": CLEAN.replace(",b,", ', "b" ,'),
     "trailing separator": CLEAN.replace("\n", ",\n"),
+    "padded rows": CLEAN.replace("\n", ",,,\n"),
+    "one padded row": CLEAN + "\n" * 300 + ",,,,,,\n",
+    "comments": "# Loans, by group, 2024\n# Finance\n" + CLEAN,
+    "invisible marks": CLEAN.replace("yes", "\u200byes", 3).replace(",b,", ",b\0,", 3),
+    "currency in letters": CLEAN.replace("1234.5", "CHF 1'234.50").replace("7.75", "7.75 CHF"),
     "stray case": CLEAN.replace("yes", "YES", 1).replace(",b,", ",B,", 1),
     "no last line end": CLEAN.rstrip(),
 }
@@ -118,6 +123,11 @@ def test_quoted_text_survives_any_block_boundary(texts):
         (CLEAN.replace("x,g", "x,x"), "more than one column named 'x'"),
         (CLEAN.replace("x,g,y", "x,g,yy"), "Did you mean yy"),
         ("x,y\n", "no rows"),
+        (CLEAN + "1,a,no\n" * 300 + "1,a,no,,7\n", "Line 314 .* '7' is left over"),
+        (CLEAN.replace("\n", ",,\n") + "1,a,no\n" * 300 + "1,a,no,,7\n", "'7' is left over"),
+        ("x\ty\n1.234\t0\n950\t1\n", "ambiguous.*decimal"),
+        ("x,y\n13/1/55,0\n14/1/85,1\n", "'13/1/55' in row 1 .* either century"),
+        (CLEAN.replace(",", " "), "separator=' '"),
         ("", "empty"),
         ("x;y\n1.234;0\n950;1\n", "ambiguous.*decimal"),
         ('x,y\n"1,234",0\n950,1\n', "ambiguous.*decimal"),
@@ -166,6 +176,9 @@ def test_common_spellings_are_ambiguous():
         ["1/2/24", "1/13/24"],
         ["2.1.2024", "13.1.2024"],
         ["2 Jan 2024", "13 January 2024"],
+        ["2-Jan-24", "13-Jan-24"],
+        ["2024.01.02", "2024.01.13"],
+        ["Tuesday, January 2, 2024", "Saturday, January 13, 2024"],
         ["2024-01-02T00:00:00Z", "2024-01-13T01:00:00+01:00"],
     ],
 )
@@ -240,3 +253,83 @@ def test_unusual_layouts():
 def test_declared_categories_of_numbers_are_labelled_with_numbers():
     frame = pd.DataFrame({"x": [1.0, 2.5], "y": pd.Categorical([0, 1])})
     assert read(frame).response.labels.to_list() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("common", "rare", "is_missing"),
+    [
+        (["female", "male"], "NA", True),
+        (["YES", "NO"], "NA", True),
+        (["fixed", "normal"], "?", True),
+        (["ZA", "BW"], "NA", False),
+        (["EMEA", "APAC"], "NA", False),
+        (["K", "Cl"], "Na", False),
+        (["mild", "severe"], "None", False),
+    ],
+)
+def test_a_rare_marker_is_missing_unless_it_may_be_a_name(common, rare, is_missing):
+    cells = [*common * 15, rare, rare]
+    rows = column(cells)
+    assert rows.account.n_used == 32 - 2 * is_missing
+    assert (rare in rows.learn().codings[0].levels) != is_missing
+    assert column(cells, na_values=[]).account.n_used == 32
+    assert any(repr(rare) in remark.text for remark in rows.account.remarks)
+
+
+def test_a_common_marker_is_a_category():
+    assert column(["NA"] * 10 + ["gravel", "paved"] * 10).account.n_used == 30
+    assert column(["None", "NA"] * 4).learn().codings[0].levels == ("NA", "None")
+
+
+def test_many_kinds_of_stray_text_do_not_make_numbers_into_categories():
+    cells = [*map(str, range(30)), "tbd", "refused", "<5", "see note", "x"] * 3
+    with pytest.raises(DataError, match="holds numbers, but has 'tbd' in row 30"):
+        column(cells)
+
+
+@pytest.mark.parametrize(
+    ("usual", "stray"),
+    [(["no", "yes"], "yse"), ([0, 1], 99), (["female", "male"], "mael"), (["a", "b"], "-")],
+)
+def test_a_stray_label_is_not_a_third_class(usual, stray):
+    frame = pl.DataFrame({"x": np.sin(range(41)), "y": [*usual * 20, stray]})
+    with pytest.raises(DataError, match=f"has '{stray}' in row 40"):
+        read(frame)
+    assert len(read(frame, "C(y) ~ x").response.classes) == 3
+    assert read(frame, reading={"na_values": stray}).account.n_used == 40
+
+
+def test_two_ways_to_write_yes_and_no_are_not_four_classes():
+    with pytest.raises(DataError, match="but has 'no'"):
+        read(pl.DataFrame({"x": np.sin(range(60)), "y": ["Y", "N", "Y", "N", "yes", "no"] * 10}))
+
+
+def test_a_number_that_means_missing_does_so_however_it_is_written():
+    rows = column(["1,5", "-999", "-999,00", "2,5", "3"], na_values=-999)
+    assert matrix(rows)[:, 0].tolist() == [1.5, 2.5, 3]
+
+
+def test_an_accounting_dash_is_zero():
+    assert matrix(column([" $ 1,200.50 ", " $ -   "]))[:, 0].tolist() == [1200.5, 0]
+
+
+def test_a_column_of_ticks_costs_no_rows():
+    frame = pl.DataFrame({"x": X, "tick": ["x", "x", None] * 4, "y": LABELS})
+    account = read(frame).account
+    assert (account.n_used, account.left_out[0].column) == (12, "tick")
+
+
+def test_true_numbers_beside_text_with_decimal_commas(tmp_path):
+    frame = pd.DataFrame({"a": [1.234, 2.5], "b": ["1.234", "2,5"], "y": [0, 1]})
+    frame.to_excel(tmp_path / "book.xlsx", index=False)
+    rows = read(tmp_path / "book.xlsx", reading={"decimal": ","})
+    assert matrix(rows).tolist() == [[1.234, 1234], [2.5, 2.5]]
+
+
+def test_frames_keep_the_meaning_of_their_types():
+    codes = pl.Series(["1", "2", "3"] * 2)
+    assert column(codes.cast(pl.Categorical)).learn().names == ["x2", "x3"]
+    assert column(pl.Series([b"a", b"b"])).learn().names == ["xb"]
+    assert column(["Zug", "Évian", "Fes"]).learn().codings[0].levels == ("Évian", "Fes", "Zug")
+    frame = pl.DataFrame({"x": X, "y": LABELS, "__index_level_0__": np.arange(12) ** 2})
+    assert read(frame).learn().names == ["x"]

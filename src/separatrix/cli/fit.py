@@ -85,6 +85,7 @@ def run(
     errors: options.Errors = None,
     clusters: options.Clusters = None,
     steps: options.Steps = None,
+    scheduler: options.Scheduler = None,
     separator: options.Separator = None,
     decimal: options.Decimal = None,
     encoding: options.TextEncoding = None,
@@ -116,24 +117,26 @@ def run(
     settings |= given(sheet=sheet, date_format=date_format, na_values=na_values)
     settings |= given(letter_case=letter_case)
 
+    from separatrix.linalg.cluster import connected
     from separatrix.models import fitting
     from separatrix.models.pictures import report_path
     from separatrix.tables.sources import file_behind
-    from separatrix.tables.writing import check_destination
+    from separatrix.tables.writing import check_model_destination
 
     if output is not None:
-        check_destination(output, [file_behind(data)])
+        check_model_destination(output, [file_behind(data)])
     if report is not None:
         report_path(report, [file_behind(data)], beside=output)
         if data == "-" and isinstance(choosing.folds(cv), str):
             raise ValueError("--report reads the --cv column again, so give a file in place of -.")
-    with warnings.catch_warnings():
-        if sys.stdout.isatty() and not as_json:  # The account on the screen has the warnings.
-            warnings.simplefilter("ignore")
-        fitted = getattr(fitting, model)(formula, data, scale=scale, **settings)
-    if output is not None:
-        fitted.save(output)
-    shown = fitted.summary(**summary) if model == "logistic" else None
+    with connected(scheduler):
+        with warnings.catch_warnings():
+            if sys.stdout.isatty() and not as_json:  # The account on the screen has the warnings.
+                warnings.simplefilter("ignore")
+            fitted = getattr(fitting, model)(formula, data, scale=scale, **settings)
+        if output is not None:
+            fitted.save(output)
+        shown = fitted.summary(**summary) if model == "logistic" else None
     print_model(fitted, shown, as_json=as_json)
     if output is not None:
         say(f"Saved the model as {output}")

@@ -27,6 +27,11 @@ def run(
         str | None,
         Option(metavar="FILE", help="The training table, for profile intervals or robust errors."),
     ] = None,
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
+    encoding: options.TextEncoding = None,
+    sheet: options.Sheet = None,
+    date_format: options.DateFormat = None,
 ) -> None:
     """Print the account of a saved model's fit."""
     from separatrix.models.files import load
@@ -34,5 +39,7 @@ def run(
     loaded = load(model)
     settings = given(level=level, intervals=intervals, errors=errors, clusters=clusters)
     settings |= given(steps=options.numbers_by_name("--step", steps))
+    settings |= given(separator=separator, decimal=decimal, encoding=encoding, sheet=sheet)
+    settings |= given(date_format=date_format)
     summary = loaded.summary(data, **settings) if loaded.kind == "logistic" or settings else None
     print_model(loaded, summary, as_json=as_json)

@@ -15,7 +15,9 @@ from separatrix.models.model import Model
 from separatrix.models.procedure import Procedure
 from separatrix.models.record import Settings
 from separatrix.selection.thresholds import Threshold
+from separatrix.tables import pieces, streaming
 from separatrix.tables.dataset import Dataset, prepare
+from separatrix.tables.frames import reject_other_order
 from separatrix.tables.options import Reading, ReadingOptions, require_choice
 from separatrix.tables.sources import open_table
 
@@ -56,8 +58,9 @@ def logistic(
     ----------
     formula : str
         Such as ``"default ~ ."`` or ``"y ~ a * b + log(x)"``. LIBSVM text needs none.
-    data : path, "-", open file, or pandas, polars or Arrow frame
+    data : path, "-", open file, or pandas, polars, Arrow or Dask frame
         CSV, TSV, Parquet, Excel or LIBSVM text, which may be compressed. "-" is standard input.
+        A folder of Parquet or CSV files is one table. One too large for memory is streamed.
     event : label, optional
         The class whose probability is modelled. By default the obvious one (1, True, yes), or else
         the last in sorted order. Of many classes, it sets one against the rest; without it, the
@@ -119,7 +122,8 @@ def logistic(
     procedure = Procedure(
         template, search, Threshold.asked(threshold, costs, sensitivity), random_state
     )
-    return fit(procedure, read(formula, data, event, weights, missing, cv, groups, reading))
+    asked = formula, data, event, weights, missing, cv, groups, reading
+    return fit(procedure, read(*asked, in_blocks=procedure.works_in_blocks))
 
 
 def svm(
@@ -217,7 +221,8 @@ def svm(
     search = tuner.request(template, tune, given, scoring, tune_rule)
     chosen = Threshold.asked(threshold, costs, sensitivity)
     procedure = Procedure(template, search, chosen, random_state or 0)
-    return fit(procedure, read(formula, data, event, weights, missing, cv, groups, reading))
+    asked = formula, data, event, weights, missing, cv, groups, reading
+    return fit(procedure, read(*asked, in_blocks=procedure.works_in_blocks))
 
 
 def _present(device: str | None) -> str | None:
@@ -251,22 +256,24 @@ def read(
     cv: Any,
     groups: Any,
     options: ReadingOptions,
+    *,
+    in_blocks: bool = False,
 ) -> Source:
+    """With `in_blocks`, a table that is too large for memory, or is on a cluster, stays there."""
     reading = Reading(**options)
     if data is None:
         if not isinstance(formula, str | os.PathLike) or " ~" in str(formula):
             raise ValueError("Give a formula and then the data: sx.logistic('y ~ .', 'table.csv').")
         formula, data = None, formula
+    reject_other_order(data, weights, groups, cv)
     with open_table(data, reading) as table:
-        rows = prepare(
-            formula,
-            table,
-            reading,
-            event=event,
-            weights=weights,
-            missing=missing,
-            **folding.columns(cv, groups),
-        )
+        choices = {"event": event, "weights": weights, "missing": missing}
+        rows: Dataset
+        if in_blocks and cv is None and groups is None and pieces.is_better_spread(data, table):
+            rows = streaming.prepare(formula, data, table, reading, **choices)
+        else:
+            pieces.require_room(data, table)
+            rows = prepare(formula, table, reading, **choices, **folding.columns(cv, groups))
     rows, cv = folding.resolve(rows, cv, groups)
     settings = Settings(
         missing,

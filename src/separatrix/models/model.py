@@ -1,11 +1,15 @@
 """A fitted formula model."""
 
+import copy
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, Unpack
 
+import numpy as np
 import polars as pl
 
 from separatrix.errors import DataError
@@ -13,12 +17,14 @@ from separatrix.estimators.logistic import LogisticRegression
 from separatrix.inference.analysis import lr_test
 from separatrix.inference.summaries import Summary
 from separatrix.inference.table import Table
+from separatrix.linalg.cluster import is_dask
+from separatrix.linalg.spread import each
 from separatrix.models import description, scoring, training
 from separatrix.models.inference import FormulaInference, InferenceMethods
 from separatrix.models.judging import JudgingMethods
 from separatrix.models.pictures import PictureMethods
 from separatrix.models.record import Record
-from separatrix.tables import frames, writing
+from separatrix.tables import frames, pieces, streaming, writing
 from separatrix.tables.account import DataAccount
 from separatrix.tables.dataset import Dataset, encode_batches, prepare
 from separatrix.tables.encoding import Design, Encoding
@@ -115,11 +121,15 @@ class Model(PictureMethods, JudgingMethods, InferenceMethods):
         Returns
         -------
         frame
-            pandas, on the same index, if `data` is; otherwise polars. It has one row for each row
+            pandas or lazy Dask, on the same index, if `data` is; otherwise polars. One row for each
             of `data`: "prediction", "probability" (of the event) or "score", and "note". Many
             classes have a probability or score each. A row that cannot be scored has only a note.
         """
-        return frames.like(data, pl.concat(self.predict_batches(data, keep=keep, **reading)))
+        if is_dask(data):
+            score = partial(_predict_partition, copy.copy(self), keep, reading)
+            return data.map_partitions(score, meta=score(data._meta_nonempty).iloc[:0])
+        scored = pl.concat(self.predict_batches(data, keep=keep, **reading))
+        return frames.like(data, scored, n_kept=scored.columns.index("prediction"))
 
     def predict_batches(
         self, data: Any, *, keep: str | Sequence[str] = (), **reading: Unpack[ReadingOptions]
@@ -178,7 +188,7 @@ class Model(PictureMethods, JudgingMethods, InferenceMethods):
         """Write a model file, which `separatrix.load` reads."""
         from separatrix.models import files
 
-        files.save(self, writing.check_destination(path, [self._source]))
+        files.save(self, writing.check_model_destination(path, [self._source]))
 
     def __repr__(self) -> str:
         return description.text(self, self._summary)
@@ -207,26 +217,38 @@ class Model(PictureMethods, JudgingMethods, InferenceMethods):
         options = self._reading(reading)
         event = self.response.classes[1] if self.response.event_rule == "named" else None
         with open_table(data, options) as table:
-            rows = prepare(
-                self.formula,
-                table,
-                options,
-                event=event,
-                weights=settings.weights,
-                missing=settings.missing,
-                dot=self.encoding.dot,
-            )
+            choices: Any = {
+                "event": event,
+                "weights": settings.weights,
+                "missing": settings.missing,
+            }
+            rows: Dataset
+            if pieces.is_better_spread(data, table):
+                rows = streaming.prepare(
+                    self.formula, data, table, options, known=self.encoding, **choices
+                )
+            else:
+                rows = prepare(self.formula, table, options, dot=self.encoding.dot, **choices)
         is_same = (
             rows.recipe.dot == self.encoding.dot and rows.response.classes == self.response.classes
         )
         if is_same:
             design = rows.encode_all(self.encoding)
             cut = self.record.confusion_threshold
-            predicted = scoring.decide(self.estimator, design.X, design.offset, cut)[0]
-            is_same = training.confusion(rows, predicted) == self.record.confusion
+            decided = each(scoring.decide, self.estimator, design.X, design.offset, cut)
+            confusion = training.confusion(rows, each(itemgetter(0), decided))
+            is_same = np.allclose(confusion, self.record.confusion, rtol=1e-12, atol=0)
         if not is_same:
             raise DataError(
                 f"{rows.account.source} is not the table that this model was fitted to, "
                 f"{self.account.source} with {self.account.n_rows:,} rows."
             )
         return _Training(data, options, rows)
+
+
+def _predict_partition(model: Model, keep: Any, reading: ReadingOptions, rows: Any) -> Any:
+    """The types must not depend on whether this partition happens to have a row with a note."""
+    scored = model.predict(rows, keep=keep, **reading)
+    labels = model.response.labels.dtype
+    kind = {pl.Boolean: "boolean", pl.Int64: "Int64", pl.Float64: "float64"}.get(type(labels))
+    return scored.astype({"prediction": kind or "string", "note": "string"})

@@ -9,6 +9,7 @@ import numpy as np
 
 from separatrix.errors import AliasingWarning, DataError, SeparationWarning
 from separatrix.estimators.logistic import LogisticRegression
+from separatrix.linalg.spread import each, total
 from separatrix.models import scoring
 from separatrix.models.record import Record, Settings
 from separatrix.tables.account import listing, quoted
@@ -27,7 +28,7 @@ def estimator_labels(response: Response) -> np.ndarray:
 
 def fit_arguments(rows: Dataset, design: Design) -> dict[str, Any]:
     """What `fit` and `Inference` take besides X."""
-    y = estimator_labels(rows.response)[rows.y] if rows.trials is None else rows.y
+    y = each(estimator_labels(rows.response).take, rows.y) if rows.trials is None else rows.y
     given = {"y": y, "sample_weight": rows.weight, "offset": design.offset, "trials": rows.trials}
     return {name: value for name, value in given.items() if value is not None}
 
@@ -48,7 +49,9 @@ def configured(
         parameters["fit_intercept"] = encoding.needs_intercept
         arguments["feature_names"] = encoding.names
         if design.offset is not None and len(rows.response.classes) > 2:
-            raise DataError("offset() needs a response of two classes. Name one with event=.")
+            raise DataError(
+                "offset() needs a response of two classes. Name one with event= (--event)."
+            )
     elif design.offset is not None or rows.trials is not None or not encoding.needs_intercept:
         raise DataError(
             "An SVM takes class labels and at least one predictor, and always has an intercept. "
@@ -84,33 +87,51 @@ def train(
     for warning in caught:
         warnings.warn(warning.message, stacklevel=4)
 
-    margins: dict[str, Any] = {}
-    if hasattr(estimator, "slack_") and estimator.slack_.ndim == 1:
-        slack = estimator.slack_
-        margins["n_violations"] = int(np.count_nonzero(slack > estimator.tol))
-        margins["total_slack"] = float(slack.sum() if rows.weight is None else slack @ rows.weight)
+    rows_seen = design.X, design.offset, rows.y, rows.trials, rows.weight
+    table, mark, slack = total(_training_sums, estimator, cut, *rows_seen)
+    facts: dict[str, Any] = {"checksum": mark if math.isfinite(mark) else None}
+    if slack is not None:
+        facts["n_violations"], facts["total_slack"] = slack
         if hasattr(estimator, "budget") and math.isfinite(estimator.C_):
-            margins["cost"] = float(estimator.C_)
+            facts["cost"] = float(estimator.C_)
     said = tuple(dict.fromkeys(str(warning.message) for warning in caught))
-    predicted = scoring.decide(estimator, design.X, design.offset, cut)[0]
-    facts = margins | {"checksum": checksum(design.X), "confusion_threshold": cut}
-    return estimator, Record(rows.account, settings, confusion(rows, predicted), said, **facts)
+    record = Record(rows.account, settings, _nested(table), said, confusion_threshold=cut, **facts)
+    return estimator, record
+
+
+def _training_sums(
+    estimator: Any, cut: float | None, X: Any, offset: Any, y: Any, trials: Any, weight: Any
+) -> tuple[np.ndarray, float, tuple[int, float] | None]:
+    """The confusion table, the checksum and, for an SVM of two classes, its violations."""
+    predicted, values = scoring.decide(estimator, X, offset, cut)
+    violations, mark = None, checksum(X)
+    if hasattr(estimator, "margin_") and len(estimator.classes_) == 2:
+        slack = getattr(estimator, "slack_", None)
+        slack = np.maximum(1 - (2 * y - 1) * values, 0) if slack is None else slack
+        amount = slack.sum() if weight is None else slack @ weight
+        violations = int(np.count_nonzero(slack > estimator.tol)), float(amount)
+    table = _confusion(len(estimator.classes_), y, trials, weight, predicted)
+    return table, math.inf if mark is None else mark, violations
 
 
 def checksum(X: Any) -> float | None:
     """A sum over the rows, so that neither their order nor their batches matter."""
     with np.errstate(over="ignore"):
-        total = float(np.abs(X @ np.sqrt(np.arange(2.0, X.shape[1] + 2))).sum())
-    return total if math.isfinite(total) else None
+        size = float(np.abs(X @ np.sqrt(np.arange(2.0, X.shape[1] + 2))).sum())
+    return size if math.isfinite(size) else None
 
 
 def confusion(rows: Dataset, predicted: np.ndarray) -> tuple[tuple[float, ...], ...]:
     k = len(rows.response.classes)
-    weight = np.ones(len(predicted)) if rows.weight is None else rows.weight
-    if rows.trials is None:
-        table = np.bincount(rows.y * k + predicted, weight, k * k).reshape(k, k)
-    else:
-        table = np.array(
-            [np.bincount(predicted, weight * n, 2) for n in (rows.trials - rows.y, rows.y)]
-        )
+    return _nested(total(_confusion, k, rows.y, rows.trials, rows.weight, predicted))
+
+
+def _confusion(k: int, y: Any, trials: Any, weight: Any, predicted: np.ndarray) -> np.ndarray:
+    weight = np.ones(len(predicted)) if weight is None else weight
+    if trials is None:
+        return np.bincount(y * k + predicted, weight, k * k).reshape(k, k)
+    return np.array([np.bincount(predicted, weight * n, 2) for n in (trials - y, y)])
+
+
+def _nested(table: np.ndarray) -> tuple[tuple[float, ...], ...]:
     return tuple(map(tuple, table.tolist()))

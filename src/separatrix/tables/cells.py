@@ -15,8 +15,17 @@ MARKERS = (
 MICROSECONDS_PER_DAY = 86_400e6
 
 _THOUSANDS_BY_POINT = r"^[+-]?[1-9]\d{0,2}\.\d{3}$"
-_CURRENCY = "[$€£¥₹₩]"
-_UNAMBIGUOUS_DAYS = ("%Y-%m-%d", "%Y/%m/%d", "%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y")
+_CURRENCY = (
+    r"(?:(?:US|CA|AU|NZ|HK|[ACRS])?\$|[€£¥₹₩₽₺₪฿]|\b(?:USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD"
+    r"|SEK|NOK|DKK|PLN|CZK|HUF|BRL|MXN|ZAR|kr|zł|Kč|Ft|Fr)\b\.?)"
+)
+_UNAMBIGUOUS_DAYS = (
+    *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y"),
+    *("%d-%B-%y", "%d %B %y"),
+)
+_WEEKDAY = r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? )?"
+#: From 2040 on, a year of two digits is as likely to be in the century before.
+_FIRST_DOUBTFUL_DAY = 25_567
 _AMBIGUOUS_DAYS = tuple(
     mark.join([*order, year])
     for mark in "/.-"
@@ -26,7 +35,8 @@ _AMBIGUOUS_DAYS = tuple(
 )
 _CLOCKS = ("", " %H:%M:%S%.f", " %H:%M", " %H:%M:%S%.f%#z", " %I:%M:%S %p", " %I:%M %p")
 DATE_SHAPE = (
-    r"^(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d|\d{4})"
+    f"^{_WEEKDAY}"
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d|\d{4})"
     r"|\d\d?[ -]\p{L}{3,9}\.?[ -]\d{2,4}|\p{L}{3,9}\.? \d\d?,? \d{4})([ T]\d\d?:\d\d.*)?$"
 )
 
@@ -92,19 +102,30 @@ def numbers(text: pl.Series, notation: Notation) -> pl.Series:
     values = readings[mark or "."]
 
     # A column has one unit. Cells in another, such as 12 among percentages, are left unread.
-    unit = text.str.extract(f"({_CURRENCY}|%)").set(values.is_null(), None)
-    if unit.count() == 0:
+    unit = units(text).set(values.is_null(), None)
+    usual = usual_unit(unit)
+    if usual is None:
         return values
-    usual = unit.drop_nulls().mode().sort()[0]
     if usual != "%":
         return values.set((unit != usual).fill_null(False), None)
     odd = unit.ne_missing("%") & (values != 0).fill_null(False)
     return (values / 100).set(odd, None)
 
 
+def units(text: pl.Series) -> pl.Series:
+    """Each cell's currency or percent sign."""
+    return text.str.extract(f"({_CURRENCY}|%)")
+
+
+def usual_unit(signs: pl.Series) -> str | None:
+    return signs.drop_nulls().mode().sort()[0] if signs.count() else None
+
+
 def _bare(text: pl.Series) -> pl.Series:
     return (
         text.str.normalize("NFKC")
+        # A spreadsheet's accounting format writes zero as a dash.
+        .str.replace(rf"^\s*({_CURRENCY}\s*-|-\s*{_CURRENCY})\s*$", "0")
         .str.replace_all(rf"\s*({_CURRENCY}|%$)\s*", "")
         .str.strip_chars()
         .str.replace("^[−–]", "-")
@@ -136,10 +157,16 @@ def days(text: pl.Series, date_format: str | None) -> pl.Series:
         result = _days_by(text, date_format)
     shaped = text.str.contains(DATE_SHAPE).fill_null(False)
     text = text.str.replace(r"(\d)T(\d)", "${1} ${2}").str.replace(" ?(Z|UTC)$", "")
+    text = text.str.replace(f"^{_WEEKDAY}", "")
     for day in (date_format, *_UNAMBIGUOUS_DAYS):
         if day is not None and (shaped & result.is_null()).any():
             result = result.fill_null(_days_with_clocks(text, day))
     return result
+
+
+def has_doubtful_century(text: pl.Series, read_as: pl.Series) -> pl.Series:
+    """Which dates, such as 1/5/55, were read as far ahead from a year of two digits."""
+    return ((read_as >= _FIRST_DOUBTFUL_DAY) & ~text.str.contains(r"\d{4}")).fill_null(False)
 
 
 def find_date_format(text: pl.Series) -> str | None:

@@ -1,13 +1,14 @@
 """What a column holds: decided once from the training data, then used to read any other."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
 import polars as pl
 
 from separatrix.errors import DataError
-from separatrix.tables import cells, spellings
+from separatrix.tables import cells, doubts, spellings
 from separatrix.tables.account import Remark, counted, listing, quoted
 from separatrix.tables.cells import AmbiguousCell, Notation
 from separatrix.tables.grammar import written_name
@@ -20,7 +21,6 @@ Kind = Literal["number", "date", "logical", "text", "pairs"]
 _TRUTHS = {"true": 1.0, "false": 0.0}
 # Digits that a float would not give back: leading zeros, or too many.
 _CODE = r"^\s*(0\d+|-?\d{16,})\s*$"
-_WITH_UNIT = r"^[-+]?\d[\d.,]* ?([^\d\s.,]{1,8})$"
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,11 @@ class Column:
     date_format: str | None = None
     #: What a missing value becomes, if anything.
     fill: float | str | None = None
+    #: For numbers: their currency or percent sign, and the training table's decimal mark.
+    unit: str | None = None
+    decimal: str | None = None
+    #: The power of ten that no training value passed, by which 50 is told from 50%.
+    magnitude: int | None = None
 
 
 @dataclass
@@ -59,6 +64,8 @@ class ColumnReader:
         if dtype.is_numeric() or dtype.is_temporal():
             column = Column(name, "date" if dtype in (pl.Date, pl.Datetime) else "number")
             values = _as_floats(self._without_na_values(raw))
+        elif dtype in (pl.Enum, pl.Categorical):
+            return Column(name, "text"), spellings.tidy_categories(self._as_text(raw))
         else:
             text = self._as_text(raw)
             try:
@@ -73,21 +80,27 @@ class ColumnReader:
                 f"Column {quoted(name)} has infinity ({quoted(raw[row])}) in {self.places(row)}. "
                 "Correct that cell, or empty it."
             )
+        if column.kind == "number":
+            values = self._without_na_numbers(values)
+            largest = np.fmax.reduce(np.abs(values), initial=1.0)
+            magnitude = math.ceil(math.log10(largest))
+            column = replace(column, decimal=self.notation.decimal, magnitude=magnitude)
+            if dtype == pl.String and not as_labels:
+                self._remark_on_numbers(raw, values)
         return column, values
 
     def _infer_text(self, text: pl.Series, as_labels: bool) -> tuple[Column, Values]:
         name = text.name
-        if (
-            text.dtype == pl.String
-            and (plain := cells.plain_numbers(text, self.notation)) is not None
-        ):
+        plain = cells.plain_numbers(text, self.notation)
+        if plain is not None and plain.count():
             return Column(name, "number"), _as_floats(plain)
         categories = spellings.tidy_categories(text)
-        if text.dtype != pl.String:
-            return Column(name, "text"), categories
-
         levels = pl.Series(categories.levels, dtype=pl.String)
         is_marker = cells.is_marker(levels)
+        if is_marker.all():
+            if len(levels) > 1 and not set(levels) <= set(doubts.TEXT_MARKERS):
+                return Column(name, "text"), categories
+            return Column(name, "number"), np.full(len(text), np.nan)
         truths = levels.str.to_lowercase().replace_strict(_TRUTHS, default=None)
         if (truths.is_not_null() | is_marker).all():
             return Column(name, "logical"), Truths(_spread(truths, categories))
@@ -101,47 +114,46 @@ class ColumnReader:
             days = cells.days(levels, date_format)
             if max(days.count(), is_date.sum()) > parsed.count():
                 column, parsed = Column(name, "date", date_format=date_format), days
+                self._reject_doubtful_century(name, categories, days)
         is_bad = (parsed.is_null() & ~is_marker).to_numpy()
         if not is_bad.any():
-            if levels.str.ends_with("%").any():
+            unit = cells.usual_unit(cells.units(levels))
+            if unit == "%":
                 self._remark(name, "percent", "percentages, read as fractions: 12% is 0.12")
-            return column, _spread(parsed, categories)
+            return replace(column, unit=unit), _spread(parsed, categories)
         if not as_labels:
             is_good = (parsed.is_not_null() | is_date).to_numpy()
-            self._reject_stray_text(column, categories, is_good, is_bad)
+            doubts.reject_stray_text(name, column.kind, categories, is_good, is_bad, self.places)
+            if is_good.any():
+                self._remark(name, "mixed", f"mixes {column.kind}s and text: used as categories")
         return Column(name, "text"), categories
 
-    def _reject_stray_text(
-        self, column: Column, categories: Categories, is_good: np.ndarray, is_bad: np.ndarray
-    ) -> None:
-        """Tell numbers with a few mistakes from codes, some of which happen to be all digits."""
-        counts = categories.counts()
-        good, bad, few_kinds = counts[is_good].sum(), counts[is_bad].sum(), is_bad.sum() <= 3
-        units = pl.Series(categories.levels).str.extract(_WITH_UNIT)
-        has_unit = units.count() > max(20, len(units) / 2) and units.drop_nulls().n_unique() == 1
-        if (
-            good >= 9 * bad
-            or (few_kinds and (good >= bad or is_good.sum() > 10))
-            or has_unit
-            or (column.kind == "date" and good >= bad)
-        ):
-            row = spellings.first_row(categories, is_bad)
-            others = f" (and text in {counted(bad - 1, 'other row')})" if bad > 1 else ""
-            value = categories.levels[categories.codes[row]]
-            written = written_name(column.name)
-            fix = "Correct the cell, or remove the row if it holds units, totals or a note."
-            if column.kind == "date":
-                fix = f"Write dates as 2024-01-31, or give {option('date_format', '%d/%m/%Y')}."
+    def _reject_doubtful_century(self, name: str, dates: Categories, days: pl.Series) -> None:
+        is_doubtful = cells.has_doubtful_century(pl.Series(dates.levels), days).to_numpy()
+        if is_doubtful.any() and self.reading.date_format is None:
+            row = spellings.first_row(dates, is_doubtful)
             raise DataError(
-                f"Column {quoted(column.name)} holds {column.kind}s, but has {quoted(value)} in "
-                f"{self.places(row)}{others}. {fix} If it means missing, use "
-                f"{option('na_values', value[:60])}. For categories, write "
-                f"C({written}) in the formula; to leave the column out, - {written}."
+                f"Column {quoted(name)} has {quoted(dates.levels[dates.codes[row]])} in "
+                f"{self.places(row)}, which could be in either century. Write the years in full."
             )
-        if good:
-            self._remark(column.name, "mixed", f"mixes {column.kind}s and text: used as categories")
+
+    def _remark_on_numbers(self, text: pl.Series, values: np.ndarray) -> None:
+        name, written = text.name, written_name(text.name)
+        for code in text.head(1000).str.extract(r"^\s*(0\d{2,})\s*$").drop_nulls().head(1):
+            said = f"used as numbers; if {code} and the like are codes, write C({written})"
+            self._remark(name, "leading_zeros", said)
+        for word in text.filter(np.isnan(values)).drop_nulls().unique().sort():
+            if word.strip().lower() in ("none", "nil"):
+                said = f"read {quoted(word)} as missing; if it means zero, write 0 in its place"
+                self._remark(name, "marker_missing", said)
 
     def settle_spellings(self, name: str, categories: Categories) -> Categories:
+        """Take out the levels that mean missing, and merge stray spellings."""
+        if self.reading.na_values is None and (markers := doubts.missing_markers(categories)):
+            advice = f"to keep it as a category, use {option('na_values', '')}"
+            said = f"read {listing(map(quoted, markers))} as missing; {advice}"
+            self._remark(name, "marker_missing", said)
+            categories = spellings.renamed(categories, dict.fromkeys(markers))
         categories, merged = spellings.merge_spellings(name, categories, self.reading.letter_case)
         if merged:
             self._remark(name, "spellings_merged", f"merged {merged}")
@@ -164,32 +176,41 @@ class ColumnReader:
         is_date = raw.dtype in (pl.Date, pl.Datetime)
         if raw.dtype.is_numeric() or raw.dtype.is_temporal() or raw.dtype == pl.Boolean:
             values = _as_floats(self._without_na_values(raw))
+            _note_other_units(column, raw, values, notes, is_plain=True)
             is_wrong = np.isinf(values)
             if is_date != (column.kind == "date"):
                 is_wrong = ~np.isnan(values)
         else:
             text = self._as_text(raw).cast(pl.String)
-            values = _as_floats(self._parse(column, text))
+            values = _as_floats(self._parse(column, text, notes))
             is_wrong = ~np.isfinite(values)
             if is_wrong.any():
                 is_wrong[is_wrong] = ~cells.is_marker(text.filter(is_wrong)).to_numpy()
+        if column.kind == "number":
+            values = self._without_na_numbers(values)
         if column.kind == "logical":
             is_wrong |= ~np.isin(values, (0, 1)) & ~np.isnan(values)
         wanted = "true or false" if column.kind == "logical" else f"a {column.kind}"
         notes.add(is_wrong, f"{column.name} is not {wanted}", raw)
         return Truths(np.where(is_wrong, np.nan, values)) if column.kind == "logical" else values
 
-    def _parse(self, column: Column, text: pl.Series) -> pl.Series:
+    def _parse(self, column: Column, text: pl.Series, notes: Notes) -> pl.Series:
         if column.kind == "date":
             return cells.days(text, self.reading.date_format or self._date_format(column, text))
         if column.kind == "logical":
             lowered = text.str.strip_chars().str.to_lowercase()
             return lowered.replace({"true": "1", "false": "0"}).cast(pl.Float64, strict=False)
-        plain = cells.plain_numbers(text, self.notation)
+        notation = self.notation
+        if notation.decimal is None and column.decimal == ",":
+            notation = replace(notation, doubts_points=True)
+        plain = cells.plain_numbers(text, notation)
         try:
-            return cells.numbers(text, self.notation) if plain is None else plain
+            numbers = cells.numbers(text, notation) if plain is None else plain
         except AmbiguousCell as doubt:
             raise self._ambiguous(column.name, doubt) from None
+        if plain is None or column.unit == "%":
+            _note_other_units(column, text, _as_floats(numbers), notes, is_plain=plain is not None)
+        return numbers
 
     def _date_format(self, column: Column, text: pl.Series) -> str | None:
         """The new table's own order of day and month or, where it shows none, the training's."""
@@ -211,8 +232,7 @@ class ColumnReader:
         if self.reading.letter_case != "keep":
             categories = spellings.respell(categories, column.spellings)
         unknown = set(categories.levels).difference(column.spellings)
-        markers = [level for level in unknown if level.lower() in ("na", "n/a", "nan", "null")]
-        return spellings.renamed(categories, dict.fromkeys(markers))
+        return spellings.renamed(categories, dict.fromkeys(unknown & set(doubts.TEXT_MARKERS)))
 
     def _as_text(self, raw: pl.Series) -> pl.Series:
         if raw.dtype.is_nested() or raw.dtype == pl.Object:
@@ -233,6 +253,13 @@ class ColumnReader:
         is_known = ~cell.is_in(markers.drop_nulls().to_list())
         return raw.to_frame().select(pl.when(is_known).then(pl.first())).to_series()
 
+    def _without_na_numbers(self, values: np.ndarray) -> np.ndarray:
+        """-999 means missing however it is written, as in -999.0 or -999,00."""
+        if not self.reading.na_values:
+            return values
+        markers = pl.Series(self.reading.na_values).cast(pl.Float64, strict=False).drop_nulls()
+        return np.where(np.isin(values, markers.to_numpy()), np.nan, values)
+
     def _pairs(self, raw: pl.Series) -> Values:
         from separatrix.tables.libsvm import read_pairs
 
@@ -247,6 +274,28 @@ class ColumnReader:
 
     def _remark(self, name: str, kind: str, text: str) -> None:
         self.remarks.append(Remark(name, kind, text))
+
+
+def _note_other_units(
+    column: Column, raw: pl.Series, values: np.ndarray, notes: Notes, *, is_plain: bool
+) -> None:
+    """€50 is not $50. A fraction and a percentage are the same thing, but 50 and 50% are not."""
+    if column.magnitude is None:
+        return
+    has_sign = np.zeros(len(raw), bool)
+    if not is_plain:
+        unit = cells.units(raw).set(pl.Series(np.isnan(values)), None)
+        has_sign = unit.is_not_null().to_numpy()
+        if column.unit is not None:
+            is_other = unit != column.unit
+            reason = f"{column.name} was in {column.unit} in the training data"
+        else:
+            is_other = (unit == "%") & (column.magnitude > 0)
+            reason = f"{column.name} had no % sign in the training data"
+        notes.add(is_other.fill_null(False).to_numpy(), reason, raw)
+    if column.unit == "%":
+        is_large = np.abs(values) > 10.0 ** np.clip(column.magnitude, 0, 300)
+        notes.add(is_large & ~has_sign, f"{column.name} needs a % sign, or a fraction", raw)
 
 
 def _as_floats(raw: pl.Series) -> np.ndarray:

@@ -10,16 +10,17 @@ import polars as pl
 
 from separatrix.errors import DataError
 from separatrix.linalg.arrays import Bools, Floats, Ints
-from separatrix.tables import screening, spellings
+from separatrix.tables import doubts, screening
 from separatrix.tables.account import DataAccount, Remark, counted, listing, quoted
 from separatrix.tables.columns import Column, ColumnReader
 from separatrix.tables.encoding import Design, Encoding
 from separatrix.tables.expressions import evaluate, evaluate_numbers, reject_absent_labels
 from separatrix.tables.formula import Formula, columns_of, expand
+from separatrix.tables.frames import reject_other_order
 from separatrix.tables.notes import Notes
 from separatrix.tables.options import Reading, option, require_choice
 from separatrix.tables.response import Response, reject_bad_counts
-from separatrix.tables.sources import open_table
+from separatrix.tables.sources import is_stream, open_table
 from separatrix.tables.table import Batch, Places, Table
 from separatrix.tables.values import Categories, Truths, Values, as_categories, is_missing
 
@@ -125,21 +126,21 @@ def prepare(
             left_out.append(reason)
             continue
         if isinstance(values, Categories):
-            if name == named.response[0].label:
-                values = _without_missing_labels(name, values, reader)
             values = reader.settle_spellings(name, values)
             column = replace(column, spellings=values.levels)
         columns[name], inputs[name] = column, values
     del batch, raw
     screening.reject_row_of_sums(inputs, places)
 
-    weight = _weights(weights, inputs, n_rows)
+    weight = as_weights(weights, inputs, n_rows)
     required = {*columns_of([*named.response, *named.offsets]), *weight_column}
     gaps = {name: gap for name, values in inputs.items() if (gap := is_missing(values)).any()}
     fatal = {name: gap for name, gap in gaps.items() if missing != "impute" or name in required}
     keep = _complete_rows(fatal, n_rows, places, missing)
     n_complete = int(keep.sum())
-    keep &= _has_weight(named, inputs, weight, keep, places)
+    keep &= has_weight(named, inputs, weight, keep, places)
+    if not keep.any():
+        raise DataError("Every row has a weight, or a number of trials, of zero.")
     positions = np.flatnonzero(keep)
     if len(positions) < n_rows:
         inputs = {name: values[positions] for name, values in inputs.items()}
@@ -154,6 +155,10 @@ def prepare(
         return places(positions[row])
 
     _check_variables(recipe.formula, inputs, place)
+    outcome = named.response[0]
+    if event is None and len(named.response) == 1 and not outcome.is_categorical:
+        classes = as_categories(evaluate(outcome.expression, inputs))
+        doubts.reject_stray_label(outcome.label, classes, place)
     response, y, trials = _outcome(recipe.formula, inputs, columns, event)
     account = DataAccount(
         table.name,
@@ -200,23 +205,7 @@ def _dot_candidates(
     return [name for name in others if name in reached]
 
 
-def _without_missing_labels(name: str, labels: Categories, reader: ColumnReader) -> Categories:
-    """Among classes, a rare "NA" is a row that nobody labelled. A common one is a class."""
-    if reader.reading.na_values is not None:
-        return labels
-    counts = dict(zip(labels.levels, labels.counts(), strict=True))
-    markers = [s for s in counts if s.lower() in ("na", "n/a", "#n/a", "nan", "null", "?")]
-    others = {level.lower() for level in counts if level not in markers}
-    is_rare = 10 * sum(counts[marker] for marker in markers) < len(labels.codes)
-    if not (markers and len(others) > 1 and (is_rare or others == {"yes", "no"})):
-        return labels
-    advice = f"to keep it as a class, use {option('na_values', '')}"
-    text = f"read {listing(map(quoted, markers))} as missing; {advice}"
-    reader.remarks.append(Remark(name, "marker_missing", text))
-    return spellings.renamed(labels, dict.fromkeys(markers))
-
-
-def _weights(weights: Any, inputs: Mapping[str, Values], n_rows: int) -> Floats | None:
+def as_weights(weights: Any, inputs: Mapping[str, Values], n_rows: int) -> Floats | None:
     if weights is None:
         return None
     values = inputs[weights] if isinstance(weights, str) else weights
@@ -231,15 +220,18 @@ def _weights(weights: Any, inputs: Mapping[str, Values], n_rows: int) -> Floats 
     return numbers
 
 
+def missing_values(name: str, count: int, first: str) -> DataError:
+    return DataError(
+        f"Column {quoted(name)} has {counted(count, 'missing value')}, the first in {first}. Fill "
+        f"them in, or use {option('missing', 'drop')} or {option('missing', 'impute')}."
+    )
+
+
 def _complete_rows(gaps: Mapping[str, Bools], n_rows: int, places: Places, missing: str) -> Bools:
     keep = np.ones(n_rows, bool)
     for name, gap in gaps.items():
         if missing == "error":
-            raise DataError(
-                f"Column {quoted(name)} has {counted(gap.sum(), 'missing value')}, the first in "
-                f"{places(int(np.argmax(gap)))}. Fill them in, or use {option('missing', 'drop')} "
-                f"or {option('missing', 'impute')}."
-            )
+            raise missing_values(name, gap.sum(), places(int(np.argmax(gap))))
         keep &= ~gap
     if not keep.any():
         worst = sorted(gaps, key=lambda name: -gaps[name].sum())
@@ -251,7 +243,7 @@ def _complete_rows(gaps: Mapping[str, Bools], n_rows: int, places: Places, missi
     return keep
 
 
-def _has_weight(
+def has_weight(
     formula: Formula,
     inputs: Mapping[str, Values],
     weight: Floats | None,
@@ -267,8 +259,6 @@ def _has_weight(
         counts["The weight"] = weight
         positive &= weight > 0
     reject_bad_counts({label: np.where(keep, count, 0) for label, count in counts.items()}, places)
-    if not (positive & keep).any():
-        raise DataError("Every row has a weight, or a number of trials, of zero.")
     return positive
 
 
@@ -347,7 +337,13 @@ def read_groups(groups: Any, data: Any, reading: Reading, rows: Dataset) -> Any:
     """The group of each of `rows`, from a column of their table or a value for each of its rows."""
     if not isinstance(groups, str):
         is_whole = np.shape(groups) == (rows.account.n_rows,)
+        reject_other_order(data, groups)
         return np.asarray(groups)[rows.positions] if is_whole else groups
+    if is_stream(data):
+        raise DataError(
+            f"Column {quoted(groups)} needs a second reading of the table, and a stream can be "
+            "read only once. Give the table as a file."
+        )
     with open_table(data, reading) as table:
         raw = table.read(list(table.match([groups]).values())).frame.to_series()
     if len(raw) != rows.account.n_rows:

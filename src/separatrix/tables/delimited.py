@@ -53,8 +53,8 @@ def open_delimited(name: str, block: str, stream: TextIO, reading: Reading) -> T
         raise DataError(f"{name} is empty. Check the export or the command that made it.")
     columns, repeated = layout.name_columns(layout.header_cells(rows, header))
     sample = pl.Series(list(islice(chain(*rows[header + 1 :]), 5000)), dtype=pl.String)
-    notation = Notation.of(sample, reading.decimal, doubts_points=separator == ";")
-    parser = _Parser(name, stream, separator, columns, last_lines[header] + 1)
+    notation = Notation.of(sample, reading.decimal, doubts_points=separator in ";\t")
+    parser = _Parser(name, stream, separator, columns, last_lines[header] + 1, max(map(len, rows)))
     body = block.split("\n", last_lines[header])[last_lines[header] :] or [""]
     remarks = layout.title_remarks(rows[:header])
     return Table(name, columns, lambda _: parser.batches(body.pop()), notation, remarks, repeated)
@@ -91,11 +91,15 @@ def _find_separator(lines: Sequence[str]) -> str:
 
 
 class _Parser:
-    def __init__(self, name: str, stream: TextIO, separator: str, columns: list[str], line: int):
+    def __init__(
+        self, name: str, stream: TextIO, separator: str, columns: list[str], line: int, width: int
+    ):
+        """`width` counts the empty cells that pad a spreadsheet's rows too."""
         self.name, self.stream, self.separator, self.columns = name, stream, separator, columns
         #: The number of the next line to be parsed.
         self.line = line
         self.schema = dict.fromkeys([*columns, _SURPLUS], pl.String)
+        self.spare = [f"{_SURPLUS}{position}" for position in range(len(columns) + 1, width)]
         stop = f"\\x{ord(separator):02x}"
         self.standard = rf'\A(?:(?:"(?:[^"]|"")*"|[^"{stop}\n]*)[{stop}\n])*\z'
 
@@ -109,8 +113,8 @@ class _Parser:
             is_standard = self.separator != " " and (
                 '"' not in block or pl.Series([block]).str.contains(self.standard).item()
             )
-            if is_standard:
-                frame, lines = self._parse_standard(block)
+            if is_standard and (parsed := self._parse_standard(block)):
+                frame, lines = parsed
             else:
                 frame, lines, following = self._parse_forgivingly(block, following)
             self._reject_surplus(frame[_SURPLUS], lines)
@@ -131,15 +135,21 @@ class _Parser:
                 return
             block = following
 
-    def _parse_standard(self, block: str) -> tuple[pl.DataFrame, pl.Series]:
-        frame = pl.read_csv(
-            block.encode(),
-            has_header=False,
-            separator=self.separator,
-            schema=self.schema,
-            missing_columns="insert",
-            extra_columns="ignore",
-        )
+    def _parse_standard(self, block: str) -> tuple[pl.DataFrame, pl.Series] | None:
+        """None if a row has more cells than there is room for."""
+        try:
+            frame = pl.read_csv(
+                block.encode(),
+                has_header=False,
+                separator=self.separator,
+                schema=self.schema | dict.fromkeys(self.spare, pl.String),
+                missing_columns="insert",
+            )
+        except (pl.exceptions.ComputeError, pl.exceptions.SchemaError):
+            return None
+        if self.spare:
+            surplus = pl.concat_str(_SURPLUS, *self.spare, ignore_nulls=True)
+            frame = frame.with_columns(surplus).drop(self.spare)
         n_lines = block.count("\n")
         lines = pl.int_range(self.line, self.line + frame.height, eager=True)
         if n_lines != frame.height:

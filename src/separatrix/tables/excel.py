@@ -27,6 +27,10 @@ def open_workbook(name: str, content: bytes, reading: Reading) -> Table:
     if header is None:
         raise DataError(f"The sheet {quoted(sheet)} of {name} is empty.")
     columns, repeated = layout.name_columns(layout.header_cells(rows, header))
+    sample = pl.Series(list(islice(chain(*rows[header + 1 :]), 5000)), dtype=pl.String)
+    notation = Notation.of(sample, reading.decimal, doubts_points=False)
+    if notation.decimal == ",":
+        cells = _with_decimal_commas(book, sheet, cells)
     body = cells.slice(header + 1)[:, : len(columns)]
     body.columns = columns
     empty = layout.blank_rows(body)
@@ -39,8 +43,6 @@ def open_workbook(name: str, content: bytes, reading: Reading) -> Table:
         other = next(other for other in book.sheet_names if other != sheet)
         text = f"read the sheet {quoted(sheet)}; choose another with {option('sheet', other)}"
         remarks.insert(0, Remark(None, "sheet", text))
-    sample = pl.Series(list(islice(chain(*rows[header + 1 :]), 5000)), dtype=pl.String)
-    notation = Notation.of(sample, reading.decimal, doubts_points=False)
     return Table(name, columns, lambda _: iter([batch]), notation, remarks, repeated)
 
 
@@ -58,6 +60,18 @@ def _choose_sheet(
         if min(cells.shape) > 1:
             return sheet, cells
     return wanted or sheets[0], _cells(book, wanted or sheets[0])
+
+
+def _with_decimal_commas(
+    book: fastexcel.ExcelReader, sheet: str, cells: pl.DataFrame
+) -> pl.DataFrame:
+    """Write true numbers as the sheet's text writes them, lest 1.234 be taken for a thousand."""
+    # Read as true or false, only a cell of text is empty.
+    truths = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="boolean").to_polars()
+    return pl.DataFrame(
+        column.str.replace(".", ",", literal=True).zip_with(truth.is_not_null(), column)
+        for column, truth in zip(cells, truths, strict=True)
+    )
 
 
 def _cells(book: fastexcel.ExcelReader, sheet: str) -> pl.DataFrame:

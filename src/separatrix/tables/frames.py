@@ -1,13 +1,16 @@
 """pandas, polars and Arrow frames as tables, and results back in the caller's kind of frame."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
-from narwhals.dependencies import is_pandas_dataframe
+from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
 
 from separatrix.errors import DataError
+from separatrix.linalg import pool
+from separatrix.linalg.cluster import computed, is_dask
 from separatrix.tables import layout
 from separatrix.tables.cells import Notation, number_text
 from separatrix.tables.options import Reading
@@ -17,6 +20,8 @@ _BATCH_CELLS = 1 << 22
 
 
 def open_frame(data: Any, reading: Reading, name: str = "The table") -> Table:
+    if is_dask(data) and hasattr(data, "columns"):
+        return _open_dask(data, reading)
     if is_pandas_dataframe(data):
         labels = [str(label) for label in data.columns]
         n_rows = len(data)
@@ -25,7 +30,8 @@ def open_frame(data: Any, reading: Reading, name: str = "The table") -> Table:
             return [_from_pandas(data.iloc[start : start + size, j]) for j in positions]
 
     else:
-        frame = _as_polars(data)
+        # Some programs write Parquet's text as bytes.
+        frame = _as_polars(data).cast({pl.Binary: pl.String})
         labels = frame.collect_schema().names()
         n_rows = frame.select(pl.len()).collect().item()
 
@@ -35,15 +41,35 @@ def open_frame(data: Any, reading: Reading, name: str = "The table") -> Table:
     columns, repeated = layout.name_columns(labels)
     position = {column: j for j, column in enumerate(columns)}
 
-    def batches(wanted: Sequence[str]) -> Iterator[Batch]:
+    def batches(wanted: Sequence[str], first: int = 0, stop: int = 0) -> Iterator[Batch]:
         wanted = wanted or columns[:1]
-        size = max(_BATCH_CELLS // len(wanted), 10_000)
-        for start in range(0, max(n_rows, 1), size):
+        size = stop - first or max(_BATCH_CELLS // len(wanted), 10_000)
+        for start in range(first, stop or max(n_rows, 1), size):
             parts = part([position[column] for column in wanted], start, size)
             yield Batch(pl.DataFrame(dict(zip(wanted, parts, strict=True))), Places(start))
 
     notation = Notation(reading.decimal, reading.decimal is not None, reading.decimal == ",")
-    return Table(name, columns, batches, notation, repeated=repeated)
+    return Table(name, columns, batches, notation, repeated=repeated, n_rows=n_rows)
+
+
+def _open_dask(data: Any, reading: Reading) -> Table:
+    header = open_frame(data._meta, reading)
+
+    def batches(wanted: Sequence[str]) -> Iterator[Batch]:
+        wanted = wanted or header.columns[:1]
+        chosen = data[[data.columns[header.columns.index(name)] for name in wanted]]
+        partitions = chosen.to_delayed()
+        for start, stop in pool.spans(len(partitions), pool.width()):
+            for number, rows in enumerate(computed(partitions[start:stop]), start):
+                yield partition_batch(rows, number, wanted)
+
+    return replace(header, batches=batches, n_rows=None)
+
+
+def partition_batch(rows: Any, number: int, names: Sequence[str]) -> Batch:
+    """One partition of a Dask frame, whose columns get these names."""
+    columns = {name: _from_pandas(rows.iloc[:, j]) for j, name in enumerate(names)}
+    return Batch(pl.DataFrame(columns), Places(within=f"partition {number}"))
 
 
 def _as_polars(data: Any) -> pl.LazyFrame:
@@ -55,7 +81,7 @@ def _as_polars(data: Any) -> pl.LazyFrame:
         is_records
         or is_structured
         or isinstance(data, Mapping)
-        or hasattr(data, "__arrow_c_stream__")
+        or (hasattr(data, "__arrow_c_stream__") and not is_pandas_series(data))
     ):
         try:
             return pl.DataFrame(data, strict=False, infer_schema_length=None).lazy()
@@ -63,7 +89,7 @@ def _as_polars(data: Any) -> pl.LazyFrame:
             raise DataError(f"The data is not a table of named columns: {error}") from None
     raise DataError(
         f"data must be a path, or a pandas, polars or Arrow frame, not {type(data).__name__}. "
-        "For a matrix, use sx.LogisticRegression or sx.SVC."
+        "One row is frame.iloc[[0]]. For a matrix, use sx.LogisticRegression or sx.SVC."
     )
 
 
@@ -94,14 +120,33 @@ def _from_pandas(column: Any) -> pl.Series:
     return values.cast(pl.Enum(list(dict.fromkeys(texts)))) if is_declared else values
 
 
-def like(data: Any, result: pl.DataFrame) -> Any:
-    """`result` as pandas, on the same index, where `data` is pandas. Otherwise it stays polars."""
+def reject_other_order(data: Any, *columns: Any) -> None:
+    """Values for each row go by position, where a pandas user may expect them to go by index."""
+    for column in filter(is_pandas_series, columns) if is_pandas_dataframe(data) else ():
+        index = column.index
+        if (
+            len(index) == len(data)
+            and not index.equals(data.index)
+            and index.isin(data.index).all()
+        ):
+            raise DataError(
+                "A Series of weights or groups has the table's index in another order. Give "
+                "series.loc[table.index] to match by index, or series.to_numpy() to go by position."
+            )
+
+
+def like(data: Any, result: pl.DataFrame, n_kept: int = 0) -> Any:
+    """`result` as pandas, on the same index, where `data` is pandas. Otherwise it stays polars.
+
+    Its first `n_kept` columns are those of `data`, which come back in their own types.
+    """
     if not is_pandas_dataframe(data):
         return result
     import pandas as pd
 
-    columns = {}
-    for column in result:
+    names = layout.name_columns([str(label) for label in data.columns])[0]
+    columns = {name: data.iloc[:, names.index(name)].array for name in result.columns[:n_kept]}
+    for column in result[:, n_kept:]:
         columns[column.name] = column.to_numpy()
         if column.has_nulls() and (column.dtype == pl.Boolean or column.dtype.is_integer()):
             nullable = "boolean" if column.dtype == pl.Boolean else "Int64"

@@ -38,10 +38,11 @@ def find_header(rows: Grid) -> int | None:
             return i
         is_words = all(j < len(row) and _is_word(row[j]) for j in numeric if j or row[0])
         starts_afresh = not filled[i - 1] and filled[i] == filled[header] and row != rows[header]
+        follows_comment = rows[header][0].startswith(("# ", "## "))
         if (
             is_words
             and any(row[j] for j in numeric)
-            and (filled[i] > filled[header] or starts_afresh)
+            and (filled[i] > filled[header] or starts_afresh or follows_comment)
         ):
             header = i
     return header

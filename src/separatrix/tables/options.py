@@ -2,9 +2,10 @@
 
 import codecs
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypedDict
+from numbers import Number
+from typing import Any, TypedDict
 
 from separatrix.errors import DataError
 
@@ -39,7 +40,10 @@ class Reading:
         if self.separator in ("\\t", "tab"):
             object.__setattr__(self, "separator", "\t")
         if self.na_values is not None:
-            listed = [self.na_values] if isinstance(self.na_values, str) else self.na_values
+            listed: Any = self.na_values
+            if isinstance(listed, Mapping):
+                raise DataError("na_values is one list for every column, such as ['NA', -999].")
+            listed = [listed] if isinstance(listed, str | Number) else listed
             object.__setattr__(self, "na_values", tuple(map(str, listed)))
         separator = self.separator
         if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n'):

@@ -15,6 +15,7 @@ from separatrix.tables.coding import ordered_levels
 from separatrix.tables.columns import Column
 from separatrix.tables.formula import Variable
 from separatrix.tables.values import (
+    OBVIOUS_EVENTS,
     Categories,
     Truths,
     Values,
@@ -24,7 +25,6 @@ from separatrix.tables.values import (
 )
 
 MAX_CLASSES = 1000
-_OBVIOUS_EVENTS = ("yes", "true", "y", "positive", "pos", "+", "ja", "oui", "sí", "success")
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,8 @@ class Response:
         if len(levels) < 2:
             raise DataError(
                 f"The response {label} has only one class in the rows used: {quoted(levels[0])}. "
-                "A classifier needs rows from at least two."
+                "A classifier needs rows from at least two. If an empty cell means the other "
+                "class, write its label there."
             )
         n_rows = len(categories.codes)
         is_continuous = kind == "number" and len(levels) > 2 and (values != np.floor(values)).any()
@@ -69,7 +70,7 @@ class Response:
             return cls(label, kind, tuple(levels), columns)
 
         chosen, rule = levels[-1], "last"
-        obvious = [level for level in levels if level.casefold() in _OBVIOUS_EVENTS]
+        obvious = [level for level in levels if level.casefold() in OBVIOUS_EVENTS]
         if event is not None:
             named = find_level(event, levels)
             if named is None:

@@ -14,6 +14,7 @@ from separatrix.tables.values import Categories, Truths, Values, as_categories, 
 
 _COUNTER_NAME = re.compile(
     rf"(?i:^({UNNAMED}|unnamed: )\d+$|(^|[\s_.])(id|index|row|rownames)$)|[a-z](Id|ID)$"
+    r"|^__index_level_\d+__$"
 )
 
 
@@ -25,6 +26,10 @@ def reason_to_leave_out(name: str, values: Values, kind: str) -> Remark | None:
         return Remark(name, "mostly_missing", text)
     if isinstance(values, Categories):
         n_levels = np.count_nonzero(values.counts())
+        if n_levels == 1 and n_known < n_rows:
+            # Kept, it would cost every row with an empty cell, and then never vary.
+            text = "one value and empty cells; if empty means no, write that in them"
+            return Remark(name, "constant", text)
         if n_levels > 4 and n_known <= 2 * n_levels:
             text = f"text with only a row or two per value ({n_levels:,} in {n_known:,} rows)"
             return Remark(name, "identifier", text)

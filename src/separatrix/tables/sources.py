@@ -9,13 +9,14 @@ import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from separatrix.errors import DataError
-from separatrix.tables import delimited, frames, libsvm
+from separatrix.tables import delimited, folders, frames, libsvm
 from separatrix.tables.options import Reading, option
 from separatrix.tables.table import Table
 
@@ -35,12 +36,23 @@ def file_behind(data: Any) -> Path | None:
     return Path("/dev/stdin") if isinstance(data, str) and data == STANDARD_INPUT else path_of(data)
 
 
+def is_stream(data: Any) -> bool:
+    """Whether `data` is used up by one reading."""
+    return isinstance(data, io.IOBase) or (isinstance(data, str) and data == STANDARD_INPUT)
+
+
 @contextmanager
 def open_table(data: Any, reading: Reading) -> Iterator[Table]:
     """Open a path, "-" for standard input, an open file, or a frame."""
     path = path_of(data)
-    if path is None and not isinstance(data, str | io.IOBase):
+    if path is None and not is_stream(data):
         yield frames.open_frame(data, reading)
+        return
+
+    if isinstance(data, str) and "://" in data:
+        raise DataError(f"{data!r} is not a file on this computer. Download it first.")
+    if path is not None and path.is_dir():
+        yield folders.open_folder(path, partial(open_table, reading=reading))
         return
 
     name = path.name if path else "The input"

@@ -1,5 +1,6 @@
 """Text into categories, with stray spellings of one label brought together."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,17 +13,25 @@ from separatrix.tables.account import counted, listing, quoted
 from separatrix.tables.options import option
 from separatrix.tables.values import MISSING, Categories
 
+_INVISIBLE = r"[\x00\u00ad\u200b\u200e\u200f\u2060\ufeff]"
+_WHOLE_NUMBER = re.compile(r"(?a)0*([1-9]\d*|0)(\.0+)?")
+
 
 def tidy_categories(text: pl.Series) -> Categories:
-    """Spaces around a cell, and the way that its accents are stored, mean nothing."""
+    """Spaces around a cell, invisible marks, and how its accents are stored mean nothing."""
     dtype = text.dtype
     distinct = dtype.categories if isinstance(dtype, pl.Enum) else text.drop_nulls().unique()
     codes = text.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).fill_null(MISSING)
-    tidy = distinct.str.strip_chars().str.normalize("NFC").to_list()
+    tidy = distinct.str.replace_all(_INVISIBLE, "").str.strip_chars().str.normalize("NFC").to_list()
     levels = list(dict.fromkeys(filter(None, tidy)))
     if text.dtype != pl.Enum:
-        levels.sort(key=lambda level: (level.casefold(), level.swapcase()))
+        levels.sort(key=_alphabetical)
     return Categories(Categories(codes.to_numpy(), tuple(tidy)).codes_in(levels), tuple(levels))
+
+
+def _alphabetical(level: str) -> tuple[str, str]:
+    """As R sorts: É beside E, and a before A."""
+    return unicodedata.normalize("NFD", level.casefold()), level.swapcase()
 
 
 def renamed(categories: Categories, names: dict[str, str | None]) -> Categories:
@@ -69,9 +78,15 @@ def respell(categories: Categories, known: Sequence[str]) -> Categories:
     unknown = set(categories.levels).difference(known)
     matches = defaultdict(list)
     for level in known if unknown else ():
-        matches[_folded(level)].append(level)
-    found = {level: matches[_folded(level)] for level in unknown}
+        matches[_as_retyped(level)].append(level)
+    found = {level: matches[_as_retyped(level)] for level in unknown}
     return renamed(categories, {old: new[0] for old, new in found.items() if len(new) == 1})
+
+
+def _as_retyped(level: str) -> str:
+    """A spreadsheet turns the code 02134 into 2134, and a column with gaps turns 3 into 3.0."""
+    whole = _WHOLE_NUMBER.fullmatch(level)
+    return whole[1] if whole else _folded(level)
 
 
 def first_row(categories: Categories, chosen: np.ndarray) -> int:

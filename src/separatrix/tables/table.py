@@ -13,6 +13,7 @@ from separatrix.errors import DataError
 from separatrix.tables.account import Remark, listing, quoted
 from separatrix.tables.cells import Notation, plain_numbers
 from separatrix.tables.grammar import written_name
+from separatrix.tables.options import option
 
 _TOTAL = r"(?i)^\s*((grand |sub-?)?totals?|sum|summe|gesamt)\s*:?\s*$"
 _TOTAL_OR_MEAN = _TOTAL + r"|^\s*(average|mean)\s*:?\s*$"
@@ -27,12 +28,15 @@ class Places:
     #: What the file calls its rows ("line", "sheet row"), and each row's number there.
     unit: str | None = None
     numbers: pl.Series | None = None
+    #: The file or partition in which rows are counted, if the table has several.
+    within: str | None = None
 
     def __call__(self, position: int) -> str:
         row = self.first + int(position)
+        within = f" of {self.within}" if self.within else ""
         if self.numbers is None:
-            return f"row {row} (counting from 0)"
-        return f"row {row + 1} ({self.unit} {self.numbers[int(position)]})"
+            return f"row {row} (counting from 0){within}"
+        return f"row {row + 1} ({self.unit} {self.numbers[int(position)]}){within}"
 
 
 @dataclass(frozen=True)
@@ -56,13 +60,15 @@ class Table:
     name: str
     columns: Sequence[str]
     #: Yields at least one batch, which holds at least the columns asked for.
-    batches: Callable[[Sequence[str]], Iterator[Batch]]
+    #: If `n_rows` is known, it also takes a start and a stop, and yields those rows as one batch.
+    batches: Callable[..., Iterator[Batch]]
     notation: Notation = field(default_factory=Notation)
     remarks: list[Remark] = field(default_factory=list)
     #: Names that head more than one column.
     repeated: frozenset[str] = frozenset()
     #: The formula that the format implies, if it implies one.
     formula: str | None = None
+    n_rows: int | None = None
 
     def match(self, names: Iterable[str]) -> dict[str, str]:
         """Find each name's column: exactly, or else ignoring letter case, spaces and "_"."""
@@ -93,11 +99,14 @@ class Table:
         wanted = name.casefold()[:200]
         close = difflib.get_close_matches(wanted, folded, 1)
         close = close or [column for column in folded if len(wanted) > 2 and wanted in column]
+        close = close or [column for column in folded if wanted in re.split(r"\W+", column)]
         if close:
             problem += f" Did you mean {written_name(folded[close[0]])}?"
         problem += f" Its columns are {listing(map(quoted, self.columns), 20)}."
-        if 2 * sum(bool(re.fullmatch(r"[-+\d.,e]+", c)) for c in self.columns) > len(self.columns):
+        if 2 * sum(bool(re.fullmatch(r"[-+\d.,e]+", c)) for c in self.columns) >= len(self.columns):
             problem += " Those look like values: add a first row that names the columns."
+        elif len(self.columns) == 1 and " " in self.columns[0]:
+            problem += f" If spaces separate the cells, use {option('separator', ' ')}."
         return problem
 
     def read(self, columns: Sequence[str]) -> Batch:
@@ -106,17 +115,17 @@ class Table:
         numbers = []
         for batch in map(Batch.without_empty_rows, self.batches(columns)):
             if frames:
-                frames[-1] = self._compact(frames[-1])
+                frames[-1] = self.compact(frames[-1])
             frames.append(batch.frame[list(columns)])
             numbers.append(batch.places.numbers)
         if len(frames) > 1:
-            frames[-1] = self._compact(frames[-1])
-        _reject_totals_row(batch)
+            frames[-1] = self.compact(frames[-1])
+        reject_totals_row(batch)
         numbered = [part for part in numbers if part is not None]
         places = Places(0, batch.places.unit, pl.concat(numbered) if numbered else None)
         return Batch(pl.concat(frames, how="vertical_relaxed"), places)
 
-    def _compact(self, frame: pl.DataFrame) -> pl.DataFrame:
+    def compact(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Hold measurements as numbers, which take a quarter of the memory of their text."""
         if self.notation.decimal != ".":
             return frame
@@ -134,7 +143,7 @@ def _loosely(name: str) -> str:
     return re.sub(r"[\s_.-]", "", unicodedata.normalize("NFKC", name).casefold())
 
 
-def _reject_totals_row(last: Batch) -> None:
+def reject_totals_row(last: Batch) -> None:
     """A label such as "Total" near the bottom, which no row above has, marks a row of sums."""
     foot = max(last.frame.height - 3, 1)
     for position, column in enumerate(last.frame.slice(foot)):

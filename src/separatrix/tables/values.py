@@ -10,6 +10,11 @@ from separatrix.linalg.arrays import Bools, Ints
 from separatrix.tables.cells import number_text
 
 MISSING = -1
+#: Labels that are plainly the event, in lower case.
+OBVIOUS_EVENTS = (
+    *("yes", "true", "y", "positive", "pos", "+", "success"),
+    *("ja", "oui", "sí", "sì", "sim", "tak", "ano", "да", "wahr", "vrai", "waar", "verdadero"),
+)
 
 
 @dataclass(frozen=True)

@@ -15,19 +15,23 @@ from typing import Any, BinaryIO
 import polars as pl
 
 from separatrix.errors import DataError
+from separatrix.tables.folders import files_in
 
 # A spreadsheet runs a cell that starts with one of these, unless it is a number or a lone sign.
 _RUNS = r"^\s*[=+\-@]|^[\t\r]"
 # A terminal obeys these.
 _CONTROLS = re.compile(rb"[\x00-\x08\x0b-\x1f\x7f]|\xc2[\x80-\x9f]")
 _HARMLESS = r"^\s*[+-](\d*[.,]?\d*|\d+[.,]?\d*[eE][+-]?\d+)\s*$"
+_TABLE_SUFFIXES = {".csv", ".tsv", ".parquet", ".xlsx", ".xls", ".ods"}
 
 
 def check_destination(path: str | os.PathLike[str], inputs: Iterable[Path | None]) -> Path:
     """Call this before long work too, so that a bad path costs nothing."""
     path = Path(path).expanduser()
     for source in inputs:
-        if source is not None and path.exists() and source.exists() and path.samefile(source):
+        if source is None or not (path.exists() and source.exists()):
+            continue
+        if any(map(path.samefile, files_in(source)[0] if source.is_dir() else [source])):
             raise DataError(
                 f"{str(path)!r} is also an input, and would be lost. Choose another name."
             )
@@ -35,6 +39,16 @@ def check_destination(path: str | os.PathLike[str], inputs: Iterable[Path | None
         raise DataError(f"{str(path)!r} is a folder. Give the name of a file.")
     if not path.absolute().parent.is_dir():
         raise DataError(f"There is no folder {str(path.parent)!r} to write {path.name!r} in.")
+    return path
+
+
+def check_model_destination(path: str | os.PathLike[str], inputs: Iterable[Path | None]) -> Path:
+    """As `check_destination`. A name such as test.csv is a slip that would cost a table."""
+    path = check_destination(path, inputs)
+    if Path(path.name.lower().removesuffix(".gz")).suffix in _TABLE_SUFFIXES:
+        raise DataError(
+            f"{path.name!r} is named like a table, but a model is saved there. End its name in .sx."
+        )
     return path
 
 
