@@ -1,5 +1,7 @@
 """Arguments in, text and exit codes out. Each command imports what is heavy only when it runs."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -45,6 +47,8 @@ def _options(
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run the command line, and exit."""
+    if arguments is None:  # The process is ours.
+        _collect_garbage_rarely()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -68,6 +72,12 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         say(in_shell_terms(f"Error: {error}"))
         sys.exit(1)
     sys.exit(0)
+
+
+def _collect_garbage_rarely() -> None:
+    """Imports make a million lasting objects. Searching them is a quarter of a small job's time."""
+    gc.set_threshold(1_000_000)
+    atexit.register(gc.freeze)
 
 
 def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
