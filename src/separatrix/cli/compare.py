@@ -42,6 +42,7 @@ def run(
     weights: Annotated[str | None, Option(metavar="COLUMN", help="Weights of the rows.")] = None,
     level: Annotated[float | None, Option(help="Confidence level.  [default: 0.95]")] = None,
     n_jobs: Annotated[int | None, Option(help="How many threads.  [default: all]")] = None,
+    scheduler: options.Scheduler = None,
     separator: options.Separator = None,
     decimal: options.Decimal = None,
     encoding: options.TextEncoding = None,
@@ -57,6 +58,7 @@ def run(
     settings |= given(separator=separator, decimal=decimal, encoding=encoding, sheet=sheet)
     settings |= given(date_format=date_format, na_values=na_values, letter_case=letter_case)
 
+    from separatrix.linalg.cluster import connected
     from separatrix.models import judgement_text
     from separatrix.models.comparison import compare
     from separatrix.tables.sources import file_behind
@@ -64,7 +66,8 @@ def run(
 
     if output is not None:
         check_destination(output, [file_behind(data)])
-    found = compare(formula, data, **settings)
+    with connected(scheduler):
+        found = compare(formula, data, **settings)
     if as_json:
         print(json.dumps(found.to_dict(), indent=2, allow_nan=False), flush=True)
     else:

@@ -106,12 +106,15 @@ def _on_one_matrix(
     n_rows = data.X.shape[0]
     is_small = len(sample.rows) <= SMALL and n_rows <= 2 * SMALL
 
+    # A polynomial is unbounded, so it turns a small violation into larger errors far away.
+    tol = svc.tol / 10 if svc.kernel == "poly" else svc.tol
+
     def walk(K: Floats, error: float) -> Iterator[list[Floats]]:
         walks = []
         for pair in pairs:
             sign, weight = np.ones(n_rows), np.zeros(n_rows)
             sign[pair.rows], weight[pair.rows] = pair.sign, pair.weight
-            walks.append(walk_costs(K, error, sign, weight, costs, svc.tol))
+            walks.append(walk_costs(K, error, sign, weight, costs, tol))
         yield from map(list, zip(*walks, strict=False))
 
     if not isinstance(space, KernelSpace):

@@ -217,7 +217,8 @@ def _procedures(
     for name in (name for name in TITLES if name in wanted):
         template: Any = LogisticRegression(**shared)
         if name != "logistic":
-            template = SVC(kernel=name, coef0=float(name == "poly"), **shared | {"gamma": None})
+            template = SVC(kernel=name, coef0=float(name == "poly"), **shared)
+            template.gamma = None  # Each fold's encoding makes it 1/p.
         search = tuner.request(template, True, {}, None if name == "logistic" else scoring, "best")
         procedures[name] = Procedure(template, search, seed=seed)
     return procedures

@@ -5,12 +5,14 @@ import math
 from collections import Counter
 from dataclasses import dataclass, replace
 from html import escape
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from separatrix.errors import DataError
 from separatrix.linalg.arrays import Floats
+from separatrix.linalg.spread import each
 from separatrix.models import folding, judgement_text, scoring, training
 from separatrix.models.procedure import Procedure
 from separatrix.selection import metrics
@@ -24,6 +26,7 @@ from separatrix.tables.expressions import evaluate_numbers
 from separatrix.tables.options import Reading
 from separatrix.tables.response import reject_bad_counts
 from separatrix.tables.sources import open_table
+from separatrix.tables.streaming import SpreadDataset
 from separatrix.tables.table import Batch, Table
 from separatrix.tables.values import as_categories, is_missing
 
@@ -135,6 +138,11 @@ def _own_rows(model: "Model", weights: Any) -> Any:
     if model._training is None:
         raise DataError(
             "This needs rows, which a saved model does not hold. Give a table as data= (--data)."
+        )
+    if isinstance(model._training.rows, SpreadDataset):
+        raise DataError(
+            "This needs rows in memory, and the model's own were streamed or on a cluster. "
+            "Give a table that fits, such as a sample of them, as data= (--data)."
         )
     if weights is not None:
         raise ValueError("weights are for the rows of a table, so give that table as data too.")
@@ -300,6 +308,6 @@ def with_threshold(
         )
     rows = model._training.rows
     design = rows.encode_all(model.encoding)
-    predicted = scoring.decide(estimator, design.X, design.offset, threshold.value)[0]
-    confusion = training.confusion(rows, predicted)
+    decided = each(scoring.decide, estimator, design.X, design.offset, threshold.value)
+    confusion = training.confusion(rows, each(itemgetter(0), decided))
     return estimator, replace(record, confusion=confusion, confusion_threshold=threshold.value)

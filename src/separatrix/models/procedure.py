@@ -66,6 +66,15 @@ class Procedure:
     def needs_folds(self) -> bool:
         return self.search is not None or self.needs_held_out_scores
 
+    @property
+    def works_in_blocks(self) -> bool:
+        """Whether it can do without having all the rows in memory."""
+        template = self.template
+        can = isinstance(template, LogisticRegression) or getattr(
+            template, "works_in_blocks", False
+        )
+        return can and not self.needs_folds and template.device in (None, "cpu")
+
     def check(self, n_classes: int) -> None:
         if self.threshold is None:
             return

@@ -115,11 +115,11 @@ def measure(predictions: Predictions, classes: Sequence[Any], level: float = 0.9
         float(1 - table.sum(axis=1).max() / table.sum()),
         *overall.tolist(),
         *_with_interval(*mean_area(areas), counts, z),
-        log_loss=predictions.log_loss() if has_probabilities else None,
-        brier=predictions.brier() if has_probabilities else None,
-        calibration=_calibration(predictions, values, counts, z) if has_probabilities else None,
-        by_class=by_class,
-        curves={
+        predictions.log_loss() if has_probabilities else None,
+        predictions.brier() if has_probabilities else None,
+        _calibration(predictions, values, counts, z) if has_probabilities else None,
+        by_class,
+        {
             classes[k]: ranking.curve(
                 values if values.ndim == 1 else values[:, k],
                 predictions.observed == k,
@@ -163,7 +163,7 @@ def mean_area(areas: Sequence[tuple[float, Floats]]) -> tuple[float, Floats]:
     """The mean over the classes that have an AUC."""
     known = [pair for pair in areas if not math.isnan(pair[0])] or areas[:1]
     aucs, influences = zip(*known, strict=True)
-    return math.fsum(aucs) / len(known), sum(influences) / len(known)
+    return math.fsum(aucs) / len(known), np.mean(influences, axis=0)
 
 
 def wilson(share: Any, count: Any, z: float) -> tuple[Any, Any]:

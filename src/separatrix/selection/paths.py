@@ -4,6 +4,7 @@ A `Path` is picklable and `walk` is a plain function of it, so paths can run any
 one place that hands them out.
 """
 
+import itertools
 import math
 import time
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
@@ -17,7 +18,7 @@ from scipy import special
 from separatrix import progress
 from separatrix.estimators import logistic_path, svm_path
 from separatrix.estimators.logistic import CERTAIN_SCORE
-from separatrix.linalg import pool
+from separatrix.linalg import cluster, pool
 from separatrix.linalg.arrays import Floats
 from separatrix.linalg.kernel_store import KernelStore
 from separatrix.selection.folds import Fold, HeldOut, Split
@@ -95,22 +96,33 @@ def _identity(value: Any) -> Any:
 
 
 def run(paths: Sequence[Path], title: str) -> list[list[Step]]:
-    """Walk every path, on all the threads that the caller may use."""
-    total, finished = sum(len(path.costs) for path in paths), []
+    """Walk every path, on a Dask cluster if there is one, or else on the caller's threads."""
+    total, finished = sum(len(path.costs) for path in paths), itertools.count(1)
     # A user's own kernel function may not expect company.
     is_serial = any(callable(getattr(path.estimator, "kernel", None)) for path in paths)
     with pool.threads(1 if is_serial else None), progress.bar(title) as show:
+        if cluster.client() is not None:
+
+            def count(steps: list[Step]) -> None:
+                finished.extend([None] * len(steps))
+                show(len(finished) / total, f"{len(finished):,} of {total:,} fits")
+
+            return cluster.run(_walked, paths, count)
         store = _store_for(paths[0], min(pool.width(), len(paths)))
 
         def walk_in_view(path: Path) -> list[Step]:
             steps = []
             for step in walk(path, store):
                 steps.append(step)
-                finished.append(None)
-                show(len(finished) / total, f"{len(finished):,} of {total:,} fits")
+                done = next(finished)
+                show(done / total, f"{done:,} of {total:,} fits")
             return steps
 
         return pool.run(walk_in_view, paths)
+
+
+def _walked(path: Path) -> list[Step]:
+    return list(walk(path))
 
 
 def _store_for(path: Path, workers: int) -> KernelStore:

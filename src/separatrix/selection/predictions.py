@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import special
@@ -37,10 +37,8 @@ class Predictions:
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         present = [name for name in _ARRAYS if getattr(parts[0], name) is not None]
-        return replace(
-            parts[0],
-            **{name: np.concatenate([getattr(part, name) for part in parts]) for name in present},
-        )
+        arrays: Any = {name: np.concatenate([getattr(p, name) for p in parts]) for name in present}
+        return replace(parts[0], **arrays)
 
     def take(self, chosen: np.ndarray) -> Self:
         present = [name for name in _ARRAYS if getattr(self, name) is not None]

@@ -148,7 +148,8 @@ def _solve(
 
 def _nearest(distance: Floats, point: _Point, width: float, most: int) -> Ints:
     """The rows within `width`, or as many as fit, taken in turn from those that rise and fall."""
-    chosen, most = np.flatnonzero(distance < width), min(most, _LARGEST_BLOCK)
+    chosen: Ints = np.flatnonzero(distance < width)
+    most = min(most, _LARGEST_BLOCK)
     if len(chosen) <= most:
         return chosen
     chosen = chosen[np.argsort(distance[chosen])]
@@ -165,7 +166,8 @@ def _settle(point: _Point, enough: float) -> bool:
         found = point.assess()
         if found.violation <= enough:
             return True
-        chosen, K = np.flatnonzero(found.comfort < found.violation * _INNER_WIDTH), point.K
+        chosen: Ints = np.flatnonzero(found.comfort < found.violation * _INNER_WIDTH)
+        K = point.K
         if len(chosen) > 0.6 * len(point.coef) or len(point.coef) < _SMALLEST_BLOCK:
             chosen = np.arange(len(point.coef))
         else:

@@ -15,7 +15,7 @@ from separatrix.linalg import cholesky, pool
 from separatrix.linalg.arrays import Floats
 from separatrix.linalg.quadratic import GramQuadratic, Terms
 from separatrix.linalg.rows import Expansion
-from separatrix.solvers.proximal_newton import _Model
+from separatrix.solvers.proximal_newton import LassoModel
 from separatrix.solvers.smooth import Problem
 
 _MOST_STEPS = 25
@@ -90,7 +90,7 @@ def _minimise_model(
         stays_out = np.abs(slope + hessian @ step) <= lasso
         if np.where(signs != 0, (coef + step) * signs * lasso >= 0, stays_out).all():
             return at.coef + step, -float(pull @ step) / 2
-    model = _Model(GramQuadratic(hessian), Terms(coef, gradient, problem.ridge, lasso))
+    model = LassoModel(GramQuadratic(hessian), Terms(coef, gradient, problem.ridge, lasso))
     proposal, fall = model.minimise(negligible)
     return proposal[None], fall
 

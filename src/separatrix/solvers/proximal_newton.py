@@ -31,7 +31,7 @@ def minimise(problem: Problem, start: Expansion, stopping: Stopping) -> Solution
         rough = gap > 1e-4 and steps < 15 and problem.rows.pass_cost > 200_000
         hasty = steps < 16 and not stopping.precise
         sample *= 2 ** min(steps // 8, 40)
-        model = _Model(
+        model = LassoModel(
             problem.rows.quadratic(at, chosen, sample, rough=rough, hasty=hasty),
             Terms(at.coef[chosen], at.gradient[chosen], ridge[chosen], lasso[chosen]),
         )
@@ -83,7 +83,7 @@ def _search(
     return None
 
 
-class _Model:
+class LassoModel:
     """The penalised quadratic. Sweeps find which coefficients are zero; a solve finds the rest."""
 
     def __init__(self, quadratic: Quadratic, terms: Terms) -> None:
