@@ -7,9 +7,14 @@ from typer import Argument, Option
 
 Data = Annotated[
     str,
-    Argument(metavar="DATA", help="CSV, TSV, Parquet, Excel or LIBSVM file; - for standard input."),
+    Argument(
+        metavar="DATA", help="CSV, TSV, Parquet, Excel or LIBSVM file, or a folder; - for stdin."
+    ),
 ]
 ModelFile = Annotated[str, Argument(metavar="MODEL", help="A model file, from 'fit -o'.")]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Work on the Dask cluster with this scheduler.")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 Separator = Annotated[str | None, Option(metavar="CHAR", help="What separates the cells.")]

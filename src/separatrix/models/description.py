@@ -75,8 +75,8 @@ def _svm_facts(model: "Model") -> dict[str, Any]:
         **{name: plain(parameters[name]) for name in _KERNEL_PARAMETERS[fitted.kernel]},
         "scaled": bool(np.any(fitted.scale)),
         "probability": bool(fitted.probability),
-        "n_support": int(fitted.n_support_.sum()),
-        "n_support_by_class": fitted.n_support_.tolist(),
+        "n_support": int(fitted.n_support_.sum()) or None,
+        "n_support_by_class": fitted.n_support_.tolist() if len(fitted.support_) else None,
         "margin": list(map(plain, margin)) if np.ndim(margin) else plain(margin),
         "n_violations": record.n_violations,
         "total_slack": record.total_slack,
@@ -103,12 +103,14 @@ def _svm_text(model: "Model") -> str:
     if facts["budget"] is not None:
         cost = f"slack budget {facts['budget']:g}" + (f" (as {cost})" if facts["C"] else "")
     scaling = "numeric columns standardised" if facts["scaled"] else "columns not scaled"
-    shares = zip(classes, facts["n_support_by_class"], strict=True)
     lines = [
         f"Support vector machine: {model.formula}",
         f"{', '.join(kernel)}; {cost}; {scaling}",
-        f"Support vectors: {facts['n_support']:,} ({listing(f'{c} {n:,}' for c, n in shares)})",
     ]
+    if facts["n_support"]:  # A fit to rows that were not in memory keeps none.
+        shares = zip(classes, facts["n_support_by_class"], strict=True)
+        by_class = listing(f"{name} {count:,}" for name, count in shares)
+        lines.append(f"Support vectors: {facts['n_support']:,} ({by_class})")
     if isinstance(facts["margin"], float):
         lines.append(
             f"Margin: {number(facts['margin'])}, with {counted(facts['n_violations'] or 0, 'row')} "

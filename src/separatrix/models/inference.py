@@ -42,6 +42,7 @@ class FormulaInference(Inference):
 
     def _covariance(self, errors: str | None, clusters: Any) -> Covariance:
         if clusters is not None:
+            self.sample.require_rows("A clustered error")
             known = self._known
             clusters = read_groups(clusters, known.data, known.reading, known.rows)
         return super()._covariance(errors, clusters)

@@ -14,6 +14,7 @@ from separatrix.errors import DataError
 from separatrix.inference import display
 from separatrix.inference.summaries import Summary
 from separatrix.inference.table import Table
+from separatrix.linalg.spread_matrix import needs_memory
 from separatrix.models import (
     description,
     evaluation,
@@ -28,6 +29,7 @@ from separatrix.models.judgement_text import fixed, percent
 from separatrix.models.markup import Html, bullets, join, scrolling, table, tag
 from separatrix.models.model import _Training
 from separatrix.tables.options import ReadingOptions
+from separatrix.tables.streaming import SpreadDataset
 
 if TYPE_CHECKING:
     from separatrix.models.model import Model
@@ -93,6 +95,8 @@ def _with_rows(model: "Model", data: Any, groups: Any, reading: ReadingOptions) 
                 "A report needs the training rows, which a saved model does not hold. "
                 "Give the training table as data=."
             )
+        if isinstance(model._training.rows, SpreadDataset):
+            needs_memory("A report")
         return holder
     options = model._reading(reading)
     rows = evaluation.rows_to_refit(model, data, options, None, groups)[0]

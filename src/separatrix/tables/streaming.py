@@ -125,8 +125,9 @@ def prepare(
 
     for name, row in tally.first_gaps.items() if missing == "error" else ():
         raise dataset.missing_values(name, tally.missing[name], digest.place(row))
-    account = replace(rows.account, left_out=(*counters, *rows.account.left_out))
-    rows = replace(rows, account=account)
+    order: dict[Any, int] = {name: place for place, name in enumerate(table.columns)}
+    left_out = sorted([*counters, *rows.account.left_out], key=lambda r: order.get(r.column, 0))
+    rows = replace(rows, account=replace(rows.account, left_out=tuple(left_out)))
     return _spread(rows, encoding, blocks, tally, digest)
 
 
