@@ -166,6 +166,10 @@ def test_compare_reports_chance_on_shuffled_labels(seed):
     assert all(abs(one.metrics.auc - 0.5) < 0.13 for one in found.contenders)
 
 
+def test_ten_rows_do_not_prove_a_model():
+    assert not sx.compare("class ~ .", EXAMPLES / "separable_10.csv").beats_baseline
+
+
 def test_the_commands_compare_and_evaluate(capsys, tmp_path):
     best, moved = tmp_path / "best.sx", tmp_path / "moved.sx"
     options = ["--models", "logistic,linear", "--cv", "3", "--json", "-o"]

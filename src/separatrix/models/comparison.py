@@ -263,6 +263,8 @@ class _Shares:
         by_fold = np.bincount(self._folds, self._counts * influence)
         across_folds = math.sqrt(by_fold @ by_fold * len(by_fold) / max(len(by_fold) - 1, 1))
         spread = max(ranking.standard_error(influence, self._counts), across_folds)
+        if less is not None:  # As in McNemar's test, so that a handful of rows proves little.
+            spread = math.hypot(spread, value / math.sqrt(self._counts.sum()))
         reach = float(special.ndtri((1 + level) / 2)) * spread
         return Estimate(value, value - reach, value + reach, spread)
 
