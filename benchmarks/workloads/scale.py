@@ -1,17 +1,21 @@
-"""Logistic regression on a Dask cluster of two worker processes, against Dask-ML.
+"""Logistic regression on a Dask cluster of two worker processes, against Dask-ML, and streamed.
 
-The rows are made on the workers and held there before the clock starts.
+On the cluster, the rows are made on the workers and held there before the clock starts. A streamed
+table is timed at two sizes, for its peak memory.
 """
 
+import os
+import tempfile
 from dataclasses import dataclass
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 from scipy.special import expit
 
-from benchmarks.data import Data
-from benchmarks.workload import Contender, Objective, Workload
+from benchmarks.data import Data, Source
+from benchmarks.workload import Contender, Error, Objective, Workload
 
 _BLOCK_ROWS = 250_000
 
@@ -75,7 +79,43 @@ def dask_ml(solver: str, *tolerances: float) -> Contender:
     return contender(f"Dask-ML, {solver}", estimator, tolerances, solver=solver, C=1.0)
 
 
+def parquet_folder(rows: int) -> Source:
+    def write(data_folder: Path | None) -> Data:
+        import polars as pl
+
+        folder = Path(tempfile.gettempdir()) / f"separatrix-benchmark-parts-{rows}"
+        folder.mkdir(exist_ok=True)
+        for number in range(rows // _BLOCK_ROWS):
+            if not (path := folder / f"{number}.parquet").exists():
+                X, y = Recipe((rows, 50), 0.7).block(number)
+                frame = pl.DataFrame(X).with_columns(y=y.astype(bool))
+                frame.write_parquet(folder / ".next", compression="lz4", row_group_size=25_000)
+                (folder / ".next").rename(path)
+        return Data(folder)
+
+    return write
+
+
+def stream(data: Data, tol: float | None) -> Any:
+    os.environ["SEPARATRIX_MEMORY_MB"] = "500"  # Every job has a process of its own.
+    return resolve_name("separatrix.logistic")("y ~ .", data.X)
+
+
+def streamed(rows: int) -> Workload:
+    return Workload(
+        "Streamed logistic fit with summary",
+        f"{rows:,} rows of Parquet",
+        parquet_folder(rows),
+        Contender("separatrix", stream, imports=("separatrix.logistic",)),
+        [],
+        Error(lambda data, model: model.estimator.gap_, within=1e-8),
+        rivals=False,
+    )
+
+
 WORKLOADS = [
+    streamed(500_000),
+    streamed(5_000_000),
     Workload(
         "Logistic fit on a cluster",
         "simulated, tall",
@@ -87,5 +127,5 @@ WORKLOADS = [
             dask_ml("admm", 1e-4),
         ],
         Objective(objective, within=1e-6),
-    )
+    ),
 ]

@@ -199,7 +199,7 @@ class LinearSVC(LinearClassifier):
 
     def _fit_in_passes(self, X: Matrix, data: TrainingData, events: Ints) -> list[LinearSolution]:
         for name in ("support_", "dual_coef_", "slack_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         self._check_costs(*total(_positive_range, data.weight, join=(min, max)))
         squared = self.loss == "squared_hinge"
 

@@ -46,7 +46,7 @@ def binomial_counts(
     """Return the loss, and how many single trials each row stands for."""
     counts = blocks.per_row(_counts, X, successes, trials, sample_weight)
     totals = total(np.sum, counts, 1)
-    factors = np.ones(2)
+    factors: Floats = np.ones(2)
     if totals.all():
         factors = validation.class_factors(class_weight, np.arange(2), totals)
     if not (totals * factors).all():

@@ -177,7 +177,7 @@ class SVC(PairwiseSVM):
 
     def _keep_hyperplanes(self, fits: list[LinearSolution]) -> None:
         count = len(self.classes_)
-        vars(self).pop("slack_", None)
+        self.__dict__.pop("slack_", None)
         self.gamma_ = self.calibration_ = None
         self.support_, self.n_support_ = np.zeros(0, np.intp), np.zeros(count, np.intp)
         self.support_vectors_ = np.zeros((0, self.n_features_in_))

@@ -104,7 +104,7 @@ class Cluster(Home):
 
 
 def run(
-    function: Callable[[Any], Any], items: Sequence[Any], on_done: Callable[[Any], None]
+    function: Callable[[Any], Any], items: Sequence[Any], on_done: Callable[[Any], Any]
 ) -> list[Any]:
     """``[function(item) for item in items]``, on the workers. What items share is sent once."""
     from distributed import as_completed

@@ -106,7 +106,7 @@ class SpreadRows(Rows[Any]):
     def hessian_cost(self, sample: float, *, coupled: bool) -> float:
         """Curvatures and rows' lengths are not held, so each round has to find them again."""
         rounds = 1 if coupled else self.loss.k
-        passes = rounds * (1 + 0.5 * (sample < self.count))
+        passes = rounds * (1 + 0.7 * (sample < self.count))
         return super().hessian_cost(sample, coupled=coupled) + passes * self.pass_cost
 
     def curvature_along(self, at: Expansion, direction: Floats) -> float:

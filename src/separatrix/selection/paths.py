@@ -101,24 +101,19 @@ def run(paths: Sequence[Path], title: str) -> list[list[Step]]:
     # A user's own kernel function may not expect company.
     is_serial = any(callable(getattr(path.estimator, "kernel", None)) for path in paths)
     with pool.threads(1 if is_serial else None), progress.bar(title) as show:
-        if cluster.client() is not None:
 
-            def count(steps: list[Step]) -> None:
-                finished.extend([None] * len(steps))
-                show(len(finished) / total, f"{len(finished):,} of {total:,} fits")
-
-            return cluster.run(_walked, paths, count)
-        store = _store_for(paths[0], min(pool.width(), len(paths)))
-
-        def walk_in_view(path: Path) -> list[Step]:
-            steps = []
-            for step in walk(path, store):
-                steps.append(step)
+        def counted(steps: Iterable[Step]) -> list[Step]:
+            seen = []
+            for step in steps:
+                seen.append(step)
                 done = next(finished)
                 show(done / total, f"{done:,} of {total:,} fits")
-            return steps
+            return seen
 
-        return pool.run(walk_in_view, paths)
+        if cluster.client() is not None:
+            return cluster.run(_walked, paths, on_done=counted)
+        store = _store_for(paths[0], min(pool.width(), len(paths)))
+        return pool.run(lambda path: counted(walk(path, store)), paths)
 
 
 def _walked(path: Path) -> list[Step]:

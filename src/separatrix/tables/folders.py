@@ -24,7 +24,7 @@ Opener = Callable[[Path], AbstractContextManager[Table]]
 
 def files_in(folder: Path) -> tuple[list[Path], list[Path]]:
     """The tables, in order of name, and the other files. Hidden and "_" names are neither."""
-    tables, others = [], []
+    tables, others = list[Path](), list[Path]()
     for path in sorted(folder.rglob("*")):
         is_hidden = any(part.startswith((".", "_")) for part in path.relative_to(folder).parts)
         if not (is_hidden or path.is_dir()):

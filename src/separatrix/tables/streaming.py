@@ -283,7 +283,7 @@ def _spread(
         remarks = (*qualified(account.remarks), *said)
         account = replace(account, left_out=qualified(account.left_out), remarks=remarks)
     spread = {"y": each(_plain, blocks, "y"), "trials": trials, "weight": weight}
-    fields = vars(rows) | spread | {"inputs": {}, "account": account, "places": Places()}
+    fields: Any = vars(rows) | spread | {"inputs": {}, "account": account, "places": Places()}
     return SpreadDataset(**fields, encoding=encoding, design=Design(X, offset, Notes(0)))
 
 
