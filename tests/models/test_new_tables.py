@@ -83,3 +83,16 @@ def test_a_model_never_takes_the_name_of_a_table(tmp_path):
     with pytest.raises(sx.DataError, match="named like a table"):
         fitted(SIZES).save(tmp_path / "test.csv")
     assert (tmp_path / "test.csv").read_text() == "x\n1\n"
+
+
+def test_clusters_never_come_from_a_table_that_was_changed_after_the_fit(tmp_path):
+    frame = pd.DataFrame({"x": np.array(SIZES, float), "y": OUTCOMES, "g": list("aaabbccd")})
+    frame.to_csv(tmp_path / "table.csv")
+    of_frame, of_file = (sx.logistic("y ~ x", data) for data in (frame, tmp_path / "table.csv"))
+    expected = of_file.summary(clusters="g").to_dict()
+    frame.loc[0, "x"] = 500.0
+    frame["g"] = list("abababab")
+    frame.to_csv(tmp_path / "table.csv")
+    assert of_frame.summary(clusters="g").to_dict() == expected
+    with pytest.raises(sx.DataError, match="has changed since the fit"):
+        of_file.summary(clusters="g")

@@ -134,9 +134,9 @@ def run(
             if sys.stdout.isatty() and not as_json:  # The account on the screen has the warnings.
                 warnings.simplefilter("ignore")
             fitted = getattr(fitting, model)(formula, data, scale=scale, **settings)
-        if output is not None:
-            fitted.save(output)
         shown = fitted.summary(**summary) if model == "logistic" else None
+        if output is not None:  # Only now, so that a bad option leaves an older file alone.
+            fitted.save(output)
     print_model(fitted, shown, as_json=as_json)
     if output is not None:
         say(f"Saved the model as {output}")

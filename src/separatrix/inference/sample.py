@@ -168,7 +168,7 @@ class Sample:
         )
 
     def _count_ruled_out(self) -> int:
-        return np.count_nonzero(self.likelihood.observed * (self.probability == 0))
+        return int(np.count_nonzero(self.likelihood.observed * (self.probability == 0)))
 
     @cached_property
     def coefficients(self) -> Floats:

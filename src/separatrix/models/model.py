@@ -30,7 +30,7 @@ from separatrix.tables.dataset import Dataset, encode_batches, prepare
 from separatrix.tables.encoding import Design, Encoding
 from separatrix.tables.options import Reading, ReadingOptions
 from separatrix.tables.response import Response
-from separatrix.tables.sources import open_table, path_of
+from separatrix.tables.sources import open_table, path_of, pinned
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Model(PictureMethods, JudgingMethods, InferenceMethods):
     def _remember(self, data: Any, reading: Reading, rows: Dataset, design: Design) -> None:
         path = path_of(data)
         self._source = path and path.absolute()
-        self._training = _Training(self._source or data, reading, rows)
+        self._training = _Training(pinned(data), reading, rows)
         if self.kind == "logistic":
             self._summary = FormulaInference(self, self._training, design).summary()
 

@@ -1,6 +1,7 @@
 """Open whatever the user has as a `Table`. A file's format is known by its content."""
 
 import bz2
+import copy
 import gzip
 import io
 import lzma
@@ -9,11 +10,13 @@ import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import polars as pl
+from narwhals.dependencies import is_pandas_dataframe
 
 from separatrix.errors import DataError
 from separatrix.tables import delimited, folders, frames, libsvm
@@ -39,6 +42,32 @@ def file_behind(data: Any) -> Path | None:
 def is_stream(data: Any) -> bool:
     """Whether `data` is used up by one reading."""
     return isinstance(data, io.IOBase) or (isinstance(data, str) and data == STANDARD_INPUT)
+
+
+@dataclass(frozen=True)
+class _PinnedFile:
+    """A path that stands for the file only as it was."""
+
+    path: Path
+    stamp: tuple[int, int] | None
+
+    def __fspath__(self) -> str:
+        if _stamp(self.path) != self.stamp:
+            raise DataError(f"{self.path.name} has changed since the fit. Fit again.")
+        return str(self.path)
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    return (path.stat().st_mtime_ns, path.stat().st_size) if path.is_file() else None
+
+
+def pinned(data: Any) -> Any:
+    """`data` as it is now, for a later reading of another column that must match row for row."""
+    if (path := path_of(data)) is not None:
+        return _PinnedFile(path.absolute(), _stamp(path))
+    if is_pandas_dataframe(data):
+        return data.copy(deep=False)  # pandas then copies a column before it is changed.
+    return copy.copy(data) if isinstance(data, pl.DataFrame | dict | list) else data
 
 
 @contextmanager
