@@ -41,7 +41,7 @@ def ours(estimator: str, grid: dict[str, Any], count: int, scoring: Any, **fixed
 def grid_search(
     name: str, svc: str, grid: dict[str, Any], count: int, threads: int, scale: bool, **fixed: Any
 ) -> Contender:
-    """Both libraries release the GIL, so threads use every core with no processes to start."""
+    """LIBSVM's fits go to forked processes. oneDAL's own threads would not survive a fork."""
 
     def job(data: Data, tol: float | None) -> np.ndarray:
         from joblib import parallel_config
@@ -53,7 +53,7 @@ def grid_search(
         steps.append(("svc", resolve_name(svc)(tol=tol, cache_size=2000, **fixed)))
         named = {f"svc__{key}": values for key, values in grid.items()}
         search = GridSearchCV(Pipeline(steps), named, cv=folds(count), n_jobs=threads)
-        with parallel_config("loky" if scale else "threading"):
+        with parallel_config("threading" if "sklearnex" in svc else "multiprocessing"):
             return search.fit(data.X, data.y).cv_results_["mean_test_score"]
 
     dtypes = ("float32",) if "sklearnex" in svc else ("float64",)
