@@ -316,3 +316,8 @@ def test_a_weak_lasso_on_more_columns_than_distinct_rows_takes_few_steps(seed):
 @pytest.mark.parametrize("seed", [76, 181, 354])
 def test_a_budget_is_spent_in_spite_of_large_offsets(seed):
     assert budget_svm("linear", seed, SMALL) == "optimal"
+
+
+@pytest.mark.parametrize("seed", [446, 496, 584])
+def test_a_weak_ridge_gets_past_rows_that_have_no_curvature(seed):
+    assert logistic(0.0, 3, seed, SMALL) in ("optimal", "better")

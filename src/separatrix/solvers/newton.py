@@ -64,13 +64,25 @@ def minimise(
 
 def _search(problem: Problem, point: _Point, direction: Floats) -> _Point | None:
     """Backtrack from the whole step until the objective falls."""
-    slope, length = float(np.vdot(point.gradient, direction)), 1.0
+    slope, length, too_far = float(np.vdot(point.gradient, direction)), 1.0, math.inf
     gap = abs(slope) / (20 * point.objective + 1e-300)  # What a fair step would leave.
     for _ in range(100):
         trial = _point(problem, problem.expand(point.at.coef + length * direction, gap))
         rise = trial.objective - point.objective
         if rise <= 1e-4 * length * slope:
+            # A row fitted by a wide margin has no curvature, and is a wall to a step that would
+            # overturn it. Only from close by can the next step see that wall.
+            for _ in range(30 if too_far < math.inf else 0):
+                if np.vdot(trial.gradient, direction) > 0.9 * slope:
+                    break
+                middle = (length + too_far) / 2
+                nearer = _point(problem, problem.expand(point.at.coef + middle * direction, gap))
+                if nearer.objective < trial.objective:
+                    trial, length = nearer, middle
+                else:
+                    too_far = middle
             return trial
+        too_far = length
         # Near the optimum the objective's change is lost in rounding, but the slope's is not.
         if rise <= 1e-10 * point.objective:
             if np.vdot(trial.gradient, direction) <= -0.8 * slope:
