@@ -106,6 +106,8 @@ def measure(predictions: Predictions, classes: Sequence[Any], level: float = 0.9
     error, values = predictions.error(), predictions.values()
     low, high = wilson(error, counts.sum(), z)
     has_probabilities = predictions.are_log_odds
+    sensitivity, specificity, precision, f1 = overall.tolist()
+    auc, auc_low, auc_high = _with_interval(*mean_area(areas), counts, z)
     return Metrics(
         tuple(classes),
         float(table.sum()),
@@ -113,8 +115,8 @@ def measure(predictions: Predictions, classes: Sequence[Any], level: float = 0.9
         level,
         *(error, float(low), float(high)),
         float(1 - table.sum(axis=1).max() / table.sum()),
-        *overall.tolist(),
-        *_with_interval(*mean_area(areas), counts, z),
+        *(sensitivity, specificity, precision, f1),
+        *(auc, auc_low, auc_high),
         predictions.log_loss() if has_probabilities else None,
         predictions.brier() if has_probabilities else None,
         _calibration(predictions, values, counts, z) if has_probabilities else None,
