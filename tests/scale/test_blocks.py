@@ -145,6 +145,11 @@ def test_linear_svm_is_within_its_gap_of_the_optimum(loss, classes, C):
     assert (svm_objective(ours, X, y) / best - 1).max() <= ours.gap_ + 1e-10
 
 
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_wide_linear_svm_is_solved_on_its_support(loss):
+    assert_same(*both(sx.LinearSVC(100, loss=loss, tol=1e-10), *simulated(900, 60, signal=3)), 1e-6)
+
+
 def test_hard_margin():
     X, y = simulated(n=4000)
     assert_same(*both(sx.LinearSVC(np.inf), X, X[:, 0] + X[:, 1] > 0.5))

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import sys
 
 import dask.array as da
 import dask.dataframe as dd
@@ -16,7 +17,7 @@ from typer.testing import CliRunner
 
 import separatrix as sx
 from separatrix.cli import app
-from separatrix.linalg.cluster import Cluster
+from separatrix.linalg.cluster import Cluster, connected
 
 
 def simulated(rows=60_000, columns=20):
@@ -48,7 +49,7 @@ def test_same_coefficients_in_few_rounds(client, rounds, options):
     with get_task_stream() as stream:
         ours = sx.LogisticRegression(**options).fit(X, y)
     assert len(workers_of(stream)) == 2
-    assert len(rounds[0]) <= (20 if options else 15)
+    assert len(rounds[0]) <= 15
     plain = sx.LogisticRegression(tol=1e-14, **options).fit(X.compute(), y.compute())
     assert_allclose(ours.coef_, plain.coef_, atol=2e-5)
 
@@ -77,6 +78,15 @@ def test_the_command_line(cluster, rounds, tmp_path, form):
     result = CliRunner().invoke(app, [*command, "--scheduler", cluster.scheduler_address])
     assert rounds[0]
     assert json.loads(result.stdout)["deviance"] == pytest.approx(plain["deviance"], rel=1e-12)
+
+
+def test_a_scheduler_without_dask_gives_the_install_command(cluster, monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with (
+        pytest.raises(ValueError, match=r"separatrix\[dask\]"),
+        connected(cluster.scheduler_address),
+    ):
+        pass
 
 
 def test_searches_spread_their_paths(cluster):

@@ -133,6 +133,13 @@ def test_folders_with_keys_strays_and_other_orders(tmp_path):
         sx.logistic("left ~ age", tmp_path)
 
 
+def test_a_folder_is_scored_in_the_order_that_it_was_written(tmp_path):
+    frame = customers().head(1200)
+    model = sx.logistic("left ~ age", frame)
+    folder = write_parts(frame, tmp_path, "parquet", rows=100)
+    assert model.predict(folder, keep="row")["row"].to_list() == list(range(1200))
+
+
 def test_a_model_predicts_a_dask_frame_lazily():
     frame = customers().to_pandas()
     model = sx.logistic("left ~ age + spend + plan", frame)

@@ -24,6 +24,7 @@ from separatrix.tables.encoding import Design
 from separatrix.tables.expressions import evaluate as evaluate_expression
 from separatrix.tables.expressions import evaluate_numbers
 from separatrix.tables.options import Reading
+from separatrix.tables.pieces import require_room
 from separatrix.tables.response import reject_bad_counts
 from separatrix.tables.sources import open_table
 from separatrix.tables.streaming import SpreadDataset
@@ -167,6 +168,7 @@ def rows_to_refit(
             raise DataError(f"This model's {name} were not a column. Give them again as {name}=.")
     groups = settings.groups if groups is None else groups
     with open_table(data, reading) as table:
+        require_room(data, table)
         rows = prepare(
             model.formula,
             table,

@@ -1,5 +1,6 @@
 """A folder of Parquet or CSV files as one table, as Dask, Spark and Hive write them."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -25,7 +26,7 @@ Opener = Callable[[Path], AbstractContextManager[Table]]
 def files_in(folder: Path) -> tuple[list[Path], list[Path]]:
     """The tables, in order of name, and the other files. Hidden and "_" names are neither."""
     tables, others = list[Path](), list[Path]()
-    for path in sorted(folder.rglob("*")):
+    for path in sorted(folder.rglob("*"), key=_by_number):
         is_hidden = any(part.startswith((".", "_")) for part in path.relative_to(folder).parts)
         if not (is_hidden or path.is_dir()):
             name = path.name.lower()
@@ -37,6 +38,12 @@ def files_in(folder: Path) -> tuple[list[Path], list[Path]]:
             "or a folder of them."
         )
     return tables, others
+
+
+def _by_number(path: Path) -> list[object]:
+    """part.2 comes before part.10, as it did in the table that was written."""
+    parts = re.split("([0-9]+)", path.as_posix())
+    return [int(part) if place % 2 else part for place, part in enumerate(parts)]
 
 
 @dataclass(frozen=True)
