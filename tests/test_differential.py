@@ -318,6 +318,6 @@ def test_a_budget_is_spent_in_spite_of_large_offsets(seed):
     assert budget_svm("linear", seed, SMALL) == "optimal"
 
 
-@pytest.mark.parametrize("seed", [446, 496, 584])
-def test_a_weak_ridge_gets_past_rows_that_have_no_curvature(seed):
-    assert logistic(0.0, 3, seed, SMALL) in ("optimal", "better")
+@pytest.mark.parametrize(("n_classes", "seed"), [(3, 446), (3, 496), (3, 584), (5, 382)])
+def test_a_weak_ridge_gets_past_rows_that_have_no_curvature(n_classes, seed):
+    assert logistic(0.0, n_classes, seed, SMALL) in ("optimal", "better")

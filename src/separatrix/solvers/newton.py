@@ -149,6 +149,9 @@ class _Guide:
 
     def _direction(self, point: _Point) -> tuple[Floats, float]:
         direction = -self._secants.solve(point.gradient, self.metric)
+        if np.vdot(point.gradient, direction) > 0:  # Rounding in the secants has turned it uphill.
+            self._secants.clear()
+            direction = -self.metric.solve(point.gradient)
         size = 2 * point.objective + 1e-300
         decrement = abs(float(np.vdot(point.gradient, direction))) / size
         self._decrements.append(decrement + 1e-300)
