@@ -28,6 +28,7 @@ from separatrix.linalg.quadratic import (
 AnyLoss = TypeVar("AnyLoss", bound=Loss, covariant=True)
 
 _CALL_COST = 40_000  # Nanoseconds of Python around a pass or a Gram matrix.
+_GLIMPSE = 1000
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 
 
@@ -177,6 +178,12 @@ class Rows(Generic[AnyLoss]):
     @cached_property
     def _reach(self) -> Floats:
         """A stand-in for leverage. On standardised columns, rows of a rare category are long."""
+        if self.count > 16 * _GLIMPSE:
+            # If a few rows already show every column's whole spread, nothing rare is worth a pass.
+            some = self.matrix.take(np.arange(0, self.count, self.count // _GLIMPSE))
+            spread = some.moments(np.ones(some.shape[0])).spread
+            if (np.abs(spread - 1) < 0.15).all():
+                return np.ones(self.count)
         return 1 + self.matrix.squared_lengths()
 
     @cached_property
