@@ -1,4 +1,4 @@
-"""Write docs/benchmarks.md and its figure from the results file."""
+"""Write docs/benchmarks.md and its figures from the results file."""
 
 import argparse
 from pathlib import Path
@@ -35,7 +35,7 @@ METHOD = """\
 ```sh
 pip install -e ".[bench]"
 python -m benchmarks --data FOLDER    # without --data, only the simulated workloads
-python -m benchmarks.report           # this page and its figure
+python -m benchmarks.report           # this page, its figure and the README's
 ```
 
 | Option | Effect |
@@ -142,8 +142,32 @@ def figure(families: dict[str, list[Record]]) -> Figure:
     axes.set_yticks(range(lines), labels, fontsize=8)
     for label in axes.get_yticklabels():
         label.set_fontweight("bold" if label.get_text() in shown else "normal")
-    ratios = [1, *(record["ratio"] for family in shown.values() for record in family)]
-    axes.set(xscale="log", xlim=(min(ratios) / 1.2, max(ratios) * 1.5), ylim=(lines, -1))
+    finish(axes, [record["ratio"] for family in shown.values() for record in family], lines)
+    return drawing
+
+
+def headline(families: dict[str, list[Record]]) -> Figure:
+    """Each family's geometric mean as a bar, and its workloads as dots."""
+    ratios = {
+        name: [each["ratio"] for each in counted(family)] for name, family in families.items()
+    }
+    ratios = {name: values for name, values in ratios.items() if values}
+    drawing = Figure(figsize=(7, 1.2 + 0.24 * len(ratios)), layout="constrained")
+    axes = drawing.subplots()
+    means = [geometric_mean(values) for values in ratios.values()]
+    axes.barh(range(len(means)), [mean - 1 for mean in means], left=1, color="#a6cee8")
+    for line, (values, mean) in enumerate(zip(ratios.values(), means, strict=True)):
+        axes.plot(values, [line] * len(values), "o", markersize=3, color="#004c78")
+        place = axes.get_yaxis_transform()
+        axes.text(1.09, line, times(mean), transform=place, ha="right", va="center", weight="bold")
+    axes.set_yticks(range(len(ratios)), list(ratios), fontsize=9)
+    drawing.suptitle("Bars are geometric means, and dots are single workloads", fontsize=10)
+    finish(axes, [value for values in ratios.values() for value in values], len(ratios))
+    return drawing
+
+
+def finish(axes: Any, ratios: list[float], lines: int) -> None:
+    axes.set(xscale="log", xlim=(min(1, *ratios) / 1.2, max(ratios) * 1.5), ylim=(lines, -1))
     axes.set_xlabel("The fastest peer's time over ours, at the same accuracy")
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set_minor_locator(NullLocator())
@@ -151,7 +175,6 @@ def figure(families: dict[str, list[Record]]) -> Figure:
     axes.axvline(1, color="black", linewidth=0.8)
     axes.tick_params(axis="y", length=0)
     axes.spines[["left", "top", "right"]].set_visible(False)
-    return drawing
 
 
 def main() -> None:
@@ -169,7 +192,8 @@ def main() -> None:
     (options.docs / "images").mkdir(parents=True, exist_ok=True)
     (options.docs / "benchmarks.md").write_text(page(families), encoding="utf-8")
     with matplotlib.rc_context({"svg.hashsalt": "speed", "svg.fonttype": "none"}):
-        figure(families).savefig(options.docs / "images" / "speed.svg", metadata={"Date": None})
+        for name, draw in ("speed", figure), ("headline", headline):
+            draw(families).savefig(options.docs / "images" / f"{name}.svg", metadata={"Date": None})
 
 
 if __name__ == "__main__":

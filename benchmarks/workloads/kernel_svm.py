@@ -124,6 +124,12 @@ WORKLOADS = [
     fitting("letter, 26 classes", real("letter", std=True), 10, 1 / 16, libsvm=True, family=MORE),
     fitting("reuters, sparse", real("reuters"), 10, 1, family=MORE),
     fitting("simulated, noisy", NOISY, 1, 1 / 300, family=MORE),
+    fitting("simulated, large cost", simulated(8000, 6, curved=True), 1000, 1 / 6, family=MORE),
+    fitting("simulated, small cost", simulated(15_000, 20, curved=True), 0.01, 0.05, family=MORE),
+    fitting("simulated, wide", simulated(1000, 1000), 1, 1e-3, family=MORE),
+    fitting(
+        "covtype, rare class", real("covtype", rows=30_000, std=True, event=5), 1, 0.02, family=MORE
+    ),
     fitting("simulated, 100 rows", SMALL, 1, 0.2, libsvm=True, family=MORE),
     prediction("a9a, 10,000 rows", real("a9a", dense=True, rows=15_000, new=10_000), 1, 0.05),
     prediction("ijcnn1, 10,000 rows", real("ijcnn1", rows=25_000, new=10_000), 32, 2),
