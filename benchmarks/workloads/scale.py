@@ -7,6 +7,7 @@ table is timed at two sizes, for its peak memory.
 import os
 import tempfile
 from dataclasses import dataclass
+from multiprocessing.util import Finalize
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -50,6 +51,8 @@ def on_cluster(data: Data) -> Data:
         dashboard_address=None,
         scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
     )
+    # A forked job skips atexit, and Dask would restart the workers that its exit ends.
+    Finalize(None, client.close, exitpriority=100)
     rows, columns = data.X.shape
     blocks = [dask.delayed(data.X.block)(number) for number in range(rows // _BLOCK_ROWS)]
     X = da.concatenate([da.from_delayed(b[0], (_BLOCK_ROWS, columns), float) for b in blocks])
@@ -122,7 +125,7 @@ WORKLOADS = [
         lambda folder: Data(Recipe((5_000_000, 50), correlation=0.7)),
         contender("separatrix", "separatrix.LogisticRegression", C=1.0),
         [
-            dask_ml("newton", 1, 0.1, 1e-2),
+            dask_ml("newton", 0.1, 1e-2, 1e-4),
             dask_ml("lbfgs", 1e3, 1e2, 10, 1e-4),
             dask_ml("admm", 1e-4),
         ],
