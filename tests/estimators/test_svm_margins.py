@@ -1,5 +1,7 @@
 """The maximal margin classifier and the slack budget."""
 
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,6 +11,7 @@ from scipy.optimize import minimize
 from svm_checks import blobs, kernel_values, noisy_rings, plain_scores
 
 import separatrix as sx
+from separatrix.estimators.svm_spaces import KernelSpace
 
 
 def dot(A, B):
@@ -117,3 +120,39 @@ def test_each_pair_of_a_larger_problem_gets_the_budget(kernel):
     for a, b in (0, 1), (0, 2), (1, 2):
         spent = model.slack_[y == a, b].sum() + model.slack_[y == b, a].sum()
         assert 1100 * (1 - 1e-4) <= spent <= 1100 * (1 + 1e-9)
+
+
+def test_a_hopeless_budget_is_refused_before_any_large_fit_at_a_huge_cost(monkeypatch):
+    X, y = blobs(1500, 2, 2, spread=1.0)
+    costs, solve = [], KernelSpace.solve
+
+    def watched(space, pair, cost, *rest):
+        costs.append(cost * (len(pair.rows) == len(X)))
+        return solve(space, pair, cost, *rest)
+
+    monkeypatch.setattr(KernelSpace, "solve", watched)
+    with pytest.raises(sx.NotSeparableError, match="infeasible") as error:
+        sx.BudgetSVC(10, "rbf").fit(X, y)
+    assert max(costs) < 1000
+    advised = float(re.search(r"at least ([\d.]+) and", str(error.value))[1])
+    assert sx.BudgetSVC(advised, "rbf").fit(X, y).converged_
+
+
+def test_a_lower_end_that_is_not_known_is_not_quoted():
+    with pytest.raises(ValueError, match=r"unbounded.*below 1500, and above their overlap\."):
+        sx.BudgetSVC(2000, "poly").fit(*blobs(1500, 2, 2, spread=1.0))
+
+
+def test_crowded_overlap_is_found_without_fitting_every_row(monkeypatch):
+    X, y = blobs(20_000, 2, 3, spread=0.5)
+    sizes, solve = [], KernelSpace.solve
+
+    def watched(space, pair, *rest):
+        sizes.append(len(pair.rows))
+        assert len(pair.rows) <= 1000
+        return solve(space, pair, *rest)
+
+    monkeypatch.setattr(KernelSpace, "solve", watched)
+    with pytest.raises(sx.NotSeparableError, match="within rounding"):
+        sx.SVC(np.inf).fit(X, y)
+    assert sizes

@@ -4,6 +4,8 @@ import math
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from separatrix.errors import DataError, NotSeparableError
 from separatrix.estimators import validation
 from separatrix.estimators.svm_base import PairwiseSVM, per_pair, round_up
@@ -16,6 +18,9 @@ from separatrix.solvers.status import Status
 _ROUNDING = 1e-10
 #: A higher cost than one with this much error in its scores is beyond float64.
 _MOST_NOISE = 1e-6
+#: From this multiple of the typical cost, large kernel fits grow slow.
+_DEAR = 10.0
+_PART = 500
 
 
 class BudgetSVC(PairwiseSVM):
@@ -95,8 +100,8 @@ class BudgetSVC(PairwiseSVM):
         floor = sample.unavoidable_slack(pair) if least is None else least
         if not floor * (1 - _ROUNDING) <= self.budget < 2 * pair.lighter_class_weight:
             if least is None and len(pair.rows) <= SMALL:
-                least = min(fit.total_slack for fit in _search(space, pair, 0.0, effort, None))
-            raise self._out_of_range(pair, floor if least is None else least)
+                floor = least = _least_slack(space, pair, effort)
+            raise self._out_of_range(pair, floor, is_least=least is not None)
 
         fits = _search(space, pair, self.budget, effort, start)
         affordable = [fit for fit in fits if _is_affordable(fit, self.budget)]
@@ -107,7 +112,7 @@ class BudgetSVC(PairwiseSVM):
         failure = Status.STALLED if best.status is Status.CONVERGED else best.status
         return replace(best, gap=gap, status=Status.CONVERGED if gap <= effort.tol else failure)
 
-    def _out_of_range(self, pair: Pair, least: float) -> ValueError:
+    def _out_of_range(self, pair: Pair, least: float, is_least: bool = True) -> ValueError:
         classes, most = f"the classes {self._name(pair)}", 2 * pair.lighter_class_weight
         if least >= most * (1 - 10 * _ROUNDING):
             return NotSeparableError(
@@ -117,6 +122,9 @@ class BudgetSVC(PairwiseSVM):
             )
         lowest = round_up(least) if least > 0 else "0"
         advice = f"Use a budget of at least {lowest} and below {most:.12g}."
+        if not is_least:
+            above = f"the classes' overlap, which is {lowest} or more" if least else "their overlap"
+            advice = f"Use a budget below {most:.12g}, and above {above}."
         if self.budget < most:
             return NotSeparableError(
                 f"A budget of {self.budget:g} is infeasible: {classes} overlap by more. {advice}"
@@ -131,6 +139,26 @@ def _is_affordable(fit: PairFit, budget: float) -> bool:
     return fit.total_slack <= budget * (1 + _ROUNDING)
 
 
+def _least_slack(space: Space, pair: Pair, effort: Effort) -> float:
+    return min(fit.total_slack for fit in _search(space, pair, 0.0, effort, None))
+
+
+def _parts_overspend(space: Space, pair: Pair, budget: float, effort: Effort) -> bool:
+    """Whether small parts of the rows, each with a boundary of its own, exceed the budget.
+
+    One boundary for all can do no better, and the parts are far quicker to fit at a huge cost.
+    """
+    order, n_parts = np.argsort(pair.sign, kind="stable"), math.ceil(len(pair.rows) / _PART)
+    spent = 0.0
+    for index in range(n_parts):
+        part = pair.subset(order[index::n_parts])
+        spent += _least_slack(space, part, effort) if part.lighter_class_weight else 0.0
+        # Give up once the parts, at this rate, would not settle it.
+        if spent > budget or spent * n_parts <= budget * (index + 1):
+            break
+    return spent > budget
+
+
 def _search(
     space: Space, pair: Pair, budget: float, effort: Effort, start: PairFit | None
 ) -> list[PairFit]:
@@ -138,14 +166,19 @@ def _search(
     closeness = _ROUNDING if len(pair.rows) <= SMALL else effort.tol / 20
     inner = replace(effort, tol=max(min(closeness, effort.tol) / 1000, _ROUNDING))
     nearest: dict[bool, PairFit] = {}
-    latest = start
+    latest, typical = start, space.typical_cost(pair)
+    has_tried_parts = len(pair.rows) <= SMALL
 
     def overspend(cost: float) -> float | None:
-        nonlocal latest
+        nonlocal latest, has_tried_parts
         # A linear fit's noise comes from the columns' offsets, and no cost is beyond it.
         is_rising = nearest and latest and latest.linear is None and latest.cost < cost
         if is_rising and latest and latest.noise > _MOST_NOISE:
             return None
+        if is_rising and cost > _DEAR * typical and True not in nearest and not has_tried_parts:
+            has_tried_parts = True
+            if _parts_overspend(space, pair, budget, effort):
+                return None
         try:
             fit = latest = space.solve(pair, cost, inner, latest)
         except DataError:
@@ -158,5 +191,5 @@ def _search(
         return 0.0 if side and excess >= -closeness * budget else excess + closeness * budget / 2
 
     has_cost = start is not None and math.isfinite(start.cost)
-    find_cost(overspend, start.cost if start and has_cost else space.typical_cost(pair))
+    find_cost(overspend, start.cost if start and has_cost else typical)
     return list(nearest.values())

@@ -18,7 +18,7 @@ from separatrix.linalg import pool
 from separatrix.linalg.arrays import Floats, Ints
 from separatrix.linalg.matrix import Matrix
 from separatrix.linalg.spread import Spread, each, total
-from separatrix.linalg.storage import as_matrix
+from separatrix.linalg.storage import as_matrix, narrowed, widened
 from separatrix.progress import gap_bar
 from separatrix.solvers.linear_svm import LinearSolution, solve_linear_svm
 from separatrix.solvers.linear_svm_passes import solve_in_passes
@@ -116,8 +116,10 @@ class LinearSVC(LinearClassifier):
         X, y, sample_weight = blocks.aligned(X, y=y, sample_weight=sample_weight)
         with pool.threads(self.n_jobs):
             data = self._training_data(X, y, sample_weight)
-            matrix = as_matrix(data.X)
-            center, scale = column_scaling(matrix, data.frequency, self.scale)
+            narrow, kept = narrowed(data.X)
+            matrix = as_matrix(narrow)
+            chosen = np.broadcast_to(self.scale, data.X.shape[1])[kept]
+            center, scale = column_scaling(matrix, data.frequency, chosen)
             if np.any(self.scale):
                 matrix = matrix.standardised(center, scale)
             events = np.arange(len(self.classes_)) if len(self.classes_) > 2 else np.array([1])
@@ -125,8 +127,8 @@ class LinearSVC(LinearClassifier):
             solutions = fit(matrix, data, events)
 
         coef = np.array([solution.coef for solution in solutions])
-        self.coef_ = coef / scale
-        self.intercept_ = np.array([one.intercept for one in solutions]) - self.coef_ @ center
+        self.coef_ = widened(coef / scale, kept, data.X.shape[1])
+        self.intercept_ = np.array([one.intercept for one in solutions]) - coef / scale @ center
         self._norms = np.array([Hyperplane(row).norm for row in coef])
         self._solutions = solutions if self.warm_start else []
         self.n_iter_ = max(solution.steps for solution in solutions)

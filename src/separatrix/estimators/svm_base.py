@@ -25,7 +25,7 @@ from separatrix.estimators.svm_spaces import SMALL, Effort, KernelSpace, LinearS
 from separatrix.linalg import devices, pool
 from separatrix.linalg.arrays import Features, Floats
 from separatrix.linalg.kernel_points import Kernel
-from separatrix.linalg.storage import as_matrix, compacted
+from separatrix.linalg.storage import as_matrix, compacted, narrowed, widened
 from separatrix.solvers.status import Status
 
 _MOST_CLASSES = 1000
@@ -124,14 +124,17 @@ class PairwiseSVM(Classifier, ABC):
 
     def _make_space(self, data: TrainingData) -> Space:
         is_linear = self.kernel == "linear"
-        matrix = as_matrix(compacted(devices.placed(data.X, data.device)) if is_linear else data.X)
+        X = compacted(devices.placed(data.X, data.device)) if is_linear else data.X
+        matrix = as_matrix(X)
         self.center_, self.scale_ = column_scaling(matrix, data.frequency, self.scale)
         self.gamma_ = None
         if is_linear:
-            is_scaled = np.any(self.scale)
-            return LinearSpace(
-                matrix.standardised(self.center_, self.scale_) if is_scaled else matrix
-            )
+            narrow, kept = narrowed(X)
+            matrix = matrix if narrow is X else as_matrix(narrow)
+            if np.any(self.scale):
+                matrix = matrix.standardised(self.center_[kept], self.scale_[kept])
+            self._kept = kept
+            return LinearSpace(matrix)
         if self.kernel in svm_kernels.BUILT_IN:
             self.gamma_ = svm_kernels.resolve_gamma(
                 self.gamma, matrix, data.frequency, self.center_, self.scale_
@@ -193,7 +196,7 @@ class PairwiseSVM(Classifier, ABC):
 
     def _fit_hard_margin(self, space: Space, sample: Sample, pair: Pair, effort: Effort) -> PairFit:
         rows = sample.contradiction(pair)
-        if rows is None:
+        if rows is None and not space.overlaps_locally(pair):
             fit = space.solve(pair, math.inf, effort, None)
             if fit.status is not Status.UNBOUNDED:
                 return fit
@@ -242,7 +245,8 @@ class PairwiseSVM(Classifier, ABC):
         self.intercept_ = np.array([fit.intercept for fit in fits])
         self._coef = None
         if self.kernel == "linear":
-            self._coef = np.array([fit.linear.coef for fit in fits]) / self.scale_
+            coef = np.array([fit.linear.coef for fit in fits]) / self.scale_[self._kept]
+            self._coef = widened(coef, self._kept, data.X.shape[1])
             self.intercept_ -= self._coef @ self.center_
         self._prepare_scorer()
 

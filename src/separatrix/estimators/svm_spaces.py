@@ -89,6 +89,10 @@ class Space(ABC):
         """The least total slack of any boundary, where that can be found directly."""
         return None
 
+    def overlaps_locally(self, pair: Pair) -> bool:
+        """Whether a few rows prove, sooner than all of them would, that no hard margin exists."""
+        return False
+
     def share(self, entries: float, workers: int) -> None:  # noqa: B027
         """Prepare for many problems, `workers` at a time, that need this many kernel values."""
 
@@ -202,6 +206,18 @@ class KernelSpace(Space):
         problem = pair.rows, pair.sign, fit.cost * pair.weight
         solution = fit.dual_coef, pair.sign * fit.margins
         return held_out_in_one_block(self._matrix_of(fit), *problem, *solution, folds, enough)
+
+    def overlaps_locally(self, pair: Pair) -> bool:
+        if len(pair.rows) <= 2 * SMALL:
+            return False
+        # Rows are hardest to separate where they crowd, so look where the two classes are most alike.
+        matrix, sides = self.gram.exact(), (pair.rows[pair.sign == side] for side in (-1, 1))
+        some, others = (rows[:: math.ceil(len(rows) / 256)] for rows in sides)
+        centre = some[matrix.block(some, others).sum(axis=1).argmax(keepdims=True)]
+        part = pair.subset(np.argsort(-matrix.block(centre, pair.rows)[0])[:SMALL])
+        if not part.lighter_class_weight:
+            return False
+        return self.solve(part, math.inf, Effort(1e-3), None).status is Status.UNBOUNDED
 
     def _matrix_of(self, fit: PairFit) -> KernelMatrix:
         return self.gram.rough() if fit.is_rough else self.gram.exact()

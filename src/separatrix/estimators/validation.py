@@ -18,6 +18,7 @@ from separatrix.linalg import cluster, devices, pool
 from separatrix.linalg.arrays import Features, Floats, Ints
 
 _CELLS_PER_CHECK = 1 << 20
+_MOST_SPARSE_COLUMNS = 1 << 28
 
 
 def check_number(
@@ -69,6 +70,11 @@ def as_features(X: Any, *, keep_integers: bool = False, device: devices.Device =
         raise DataError("X has no rows. Check any filter or split that produced it.")
     X = check_array(X, accept_sparse="csr", dtype=(np.float64, np.float32), ensure_all_finite=False)
     if sparse.issparse(X):
+        if X.shape[1] > _MOST_SPARSE_COLUMNS:
+            raise DataError(
+                f"X has {X.shape[1]:,} columns, and the limit is {_MOST_SPARSE_COLUMNS:,}, since a "
+                "fit keeps numbers for each. Drop the empty ones, or hash to fewer."
+            )
         X = sparse.csr_array(X)
         X.check_format()  # Compiled code follows the indices without checking them.
         if not X.has_canonical_format:

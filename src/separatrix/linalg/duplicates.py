@@ -5,13 +5,16 @@ from scipy import sparse
 
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import Bools, Features, Floats, Ints
+from separatrix.linalg.storage import narrowed
 
 _CELLS_PER_TASK = 1 << 18
 
 
 def row_keys(X: Features) -> Floats:
     """A number for each row that depends on its values alone, and rarely repeats otherwise."""
-    direction = 1.5 + np.sin(np.arange(1.0, X.shape[1] + 1) ** 2)
+    X, kept = narrowed(X)
+    columns = np.arange(X.shape[1]) if isinstance(kept, slice) else kept
+    direction = 1.5 + np.sin((columns + 1.0) ** 2)
     if sparse.issparse(X):
         return X @ direction
     # A matrix product would round equal rows differently, depending on where they are.

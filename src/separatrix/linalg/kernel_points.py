@@ -75,12 +75,12 @@ class Embedding:
         #: Roughly the processor cycles that one float32 kernel value takes.
         self.cost = 0.7 + X.shape[1] / 15
         if self.is_sparse:
-            order = np.argsort(-unusual_share, kind="stable")
+            used = np.flatnonzero(unusual_share)
+            order = used[np.argsort(-unusual_share[used], kind="stable")]
             # Features that X never uses share one last number, which matches nothing.
-            n_used = np.count_nonzero(unusual_share)
-            self.numbering = np.empty(X.shape[1], np.int32)
-            self.numbering[order] = np.minimum(np.arange(X.shape[1]), n_used)
-            self.n_features = int(n_used) + 1
+            self.numbering = np.full(X.shape[1], len(used), np.int32)
+            self.numbering[order] = np.arange(len(used))
+            self.n_features = len(used) + 1
             common = unusual_share > _RARE_SHARE
             self.n_common = int(common.sum())
             self.cost = 0.8 + unusual_share[common].sum() / 8 + unusual_share[~common].sum() / 12

@@ -29,6 +29,22 @@ def as_matrix(features: Features) -> Matrix:
     return SparseMatrix(features) if sparse.issparse(features) else DenseMatrix(features)
 
 
+def narrowed(features: Features) -> tuple[Features, Ints | slice]:
+    """Sparse rows of mostly empty columns, as hashing gives, without them; and the columns kept."""
+    if not (sparse.issparse(features) and 0 < features.nnz < features.shape[1]):
+        return features, slice(None)
+    kept, indices = np.unique(features.indices, return_inverse=True)
+    parts = features.data, indices.astype(features.indices.dtype), features.indptr
+    return sparse.csr_array(parts, (features.shape[0], len(kept))), kept
+
+
+def widened(coef: Floats, kept: Ints | slice, n_columns: int) -> Floats:
+    """Rows of coefficients for the columns that `narrowed` kept, with zeros for the others."""
+    wide = np.zeros((len(coef), n_columns))
+    wide[:, kept] = coef
+    return wide
+
+
 def compacted(features: Features) -> Features:
     """A large array of mostly zeros as CSR, which repays itself in a few passes; else unchanged."""
     if not (

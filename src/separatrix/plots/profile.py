@@ -85,7 +85,7 @@ def _stretches(ax: Any, scene: Scene, rule: Rule, xs: Floats, *, fill: bool) -> 
     if len(cuts):
         scene.found_boundary()
         if len(cuts) <= 3:
-            where = ", ".join(f"{c:.4g}" if abs(c) < 1e3 else feature.text(c) for c in cuts)
+            where = " and ".join(f"{c:.4g}" if abs(c) < 1e3 else feature.text(c) for c in cuts)
             scene.notes.append(f"The prediction changes at {where}.")
     elif winners.max() >= 0:
         scene.found_one_class(winners.max())
