@@ -60,7 +60,9 @@ def test_small_svm_paths_are_exact(seed, kernel, n_classes, units):
 )
 def test_larger_svm_paths_are_within_the_tolerance(settings):
     svc, costs = sx.SVC(**settings), (0.01, 0.3, 1, 30)
-    assert_equals_separate_fits(svc, *problem(0, 1800), costs, 0.05, tol=1e-9)
+    # The linear solver's tolerance is on its objective, and leaves a whole fit 0.02 out as well.
+    atol = 0.03 if svc.kernel == "linear" else 10 * svc.tol
+    assert_equals_separate_fits(svc, *problem(0, 1800), costs, atol, tol=1e-9)
 
 
 def test_an_indefinite_kernel_starts_afresh():

@@ -23,8 +23,8 @@ from separatrix.solvers.status import Status
 _LARGEST_BLOCK, _FIRST_BLOCK, _SMALLEST_BLOCK = 3000, 768, 128
 _MOST_ROUNDS = 100
 _SMO_STEPS_PER_ROW = 40
-#: The violation to reach in float64, and in float32 for each unit of tolerance.
-_EXACT, _VIOLATION_PER_TOL = 1e-7, 20.0
+#: The violation to reach in float64, and in float32 for each unit of tolerance, as in a whole fit.
+_EXACT, _VIOLATION_PER_TOL = 1e-7, 5.0
 #: Each round works on rows within this share of the violation, and cuts the violation to a share.
 _OUTER_WIDTH, _INNER_WIDTH, _REDUCTION = 0.05, 0.2, 0.05
 
