@@ -179,3 +179,53 @@ def test_the_commands_compare_and_evaluate(capsys, tmp_path):
     assert "Cross-validated error" in run(capsys, "evaluate", best, PENGUINS, "--cv", 3)
     run(capsys, "evaluate", best, PENGUINS, "--sensitivity", 0.99, "-o", moved)
     assert sx.load(moved).threshold < sx.load(best).threshold
+
+
+def test_rows_that_made_the_model_are_never_called_a_test(tmp_path):
+    own, new = table(), table(1)
+    model = sx.logistic("y ~ a + b", own)
+    assert model.evaluate(own[:150]).basis == "training"
+    both = model.evaluate(pl.concat([new, own[:50]]))
+    assert "Partly training error" in repr(both)
+    chosen = model.with_threshold(sensitivity=0.9, data=own[:150]).record.threshold
+    assert chosen.chosen_on == "10-fold cross-validation"
+    assert sx.logistic("y ~ part", own).evaluate(new[:150]).basis == "test"  # Equal by chance.
+
+    model.with_threshold(sensitivity=0.9, data=new).save(path := tmp_path / "m.sx")
+    assert "Validation error" in repr(sx.load(path).evaluate(new.reverse()))
+    assert sx.load(path).evaluate(table(2)).basis == "test"
+    assert sx.load(path).evaluate(own, weights="part").basis == "training"
+    sx.logistic("y ~ a", own, weights=np.arange(200) % 3).save(path)
+    assert sx.load(path).evaluate(own).basis == "training"
+
+
+def test_labels_may_change_case_but_not_meaning():
+    model, new = sx.svm("y ~ a", table(), class_weight={"yes": 2}), table(1)
+    shouted = new.with_columns(pl.col("y").str.to_uppercase())
+    assert model.evaluate(shouted, cv=3).to_dict() == model.evaluate(new, cv=3).to_dict()
+    coded = new.with_columns(y=(pl.col("y") == "yes").cast(int))
+    with pytest.raises(sx.DataError, match=r"another way.*'2'"):
+        sx.logistic("y ~ a", coded).evaluate(coded.with_columns(pl.col("y") + 1))
+
+
+def test_default_folds_each_hold_the_rare_class_where_the_measure_needs_it():
+    rare = table().with_columns(y=np.arange(200) < 4)
+    assert sx.svm("y ~ a", rare, tune={"C": [1, 2]}, scoring="auc").tuning.n_folds == 4
+    assert not sx.compare("y ~ a", rare, models="linear", scoring="auc").failures
+
+
+def test_a_class_weight_may_name_a_class_that_a_fold_lacks():
+    data = table().with_columns(y=np.where(np.arange(200) == 0, "rare", table()["y"]))
+    with pytest.warns(UserWarning, match="'rare'"):
+        model = sx.svm("C(y) ~ a", data, tune={"C": [1, 2]}, class_weight={"rare": 3})
+    assert np.isfinite(model.tuning.mean).all()
+
+
+@pytest.mark.parametrize("role", ["cv", "groups"])
+@pytest.mark.parametrize(
+    "labels",
+    [[None, "a"] * 100, [np.nan, 1, 2, 3] * 50, [(np.arange(150), np.arange(150, 200))] * 2],
+)
+def test_folds_and_groups_need_a_label_for_each_row(role, labels):
+    with pytest.raises(sx.DataError, match=role):
+        sx.logistic("y ~ a", table(), tune=True, **{role: labels})

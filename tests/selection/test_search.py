@@ -126,3 +126,38 @@ def test_an_interrupt_stops_the_search():
 def test_mistakes_are_named_before_any_fit(grid, options, message):
     with pytest.raises(ValueError, match=message):
         sx.PathSearchCV(sx.SVC(), grid, **options).fit(X, y)
+
+
+@pytest.mark.parametrize("cv", [5, np.int64(5), None])
+def test_any_number_of_folds_keeps_groups_whole(cv):
+    noise, groups = np.random.default_rng(0).permutation(y), np.tile(np.arange(150), 3)
+    search = sx.PathSearchCV(sx.SVC(gamma=50), {"C": [100]}, cv)
+    assert search.fit(X[groups], noise[groups], groups=groups).best_score_ < 0.7
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.FitFailedWarning")
+def test_a_refit_function_must_choose_a_sound_candidate():
+    def search(choice):
+        grid = {"C": [np.inf, 1, 2]}
+        return sx.PathSearchCV(sx.SVC(kernel="linear"), grid, 3, refit=lambda _: choice).fit(X, y)
+
+    assert [search(k).tuning_.best_parameters for k in (1, 2)] == [{"C": 1}, {"C": 2}]
+    for choice in (0, -1, 3, 1.5):
+        with pytest.raises(ValueError, match="refit"):
+            search(choice)
+
+
+def test_a_scoring_function_may_return_several_scores_and_ignore_weights():
+    def both(estimator, X, y):
+        return {"spread": estimator.decision_function(X).std(), "hits": estimator.score(X, y)}
+
+    options, weight = {"cv": 3, "scoring": both, "refit": "hits"}, 1 + np.arange(150) % 3
+    with pytest.warns(UserWarning, match="sample_weight"):
+        ours, theirs = (
+            kind(sx.SVC(), COSTS, **options).fit(X, y, sample_weight=weight)
+            for kind in (sx.PathSearchCV, GridSearchCV)
+        )
+    assert list(ours.cv_results_) == list(theirs.cv_results_)
+    for key in ("mean_test_spread", "mean_test_hits"):
+        assert ours.cv_results_[key] == pytest.approx(theirs.cv_results_[key])
+    assert (ours.best_index_, ours.score(X, y)) == (theirs.best_index_, theirs.score(X, y))

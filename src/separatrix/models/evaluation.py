@@ -1,19 +1,19 @@
 """How well a model does on a table, with a plain statement of what kind of estimate that is."""
 
 import copy
-import math
 from collections import Counter
 from dataclasses import dataclass, replace
 from html import escape
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from separatrix.errors import DataError
 from separatrix.linalg.arrays import Floats
 from separatrix.linalg.spread import each
-from separatrix.models import folding, judgement_text, scoring, training
+from separatrix.models import folding, judgement_text, overlap, scoring, training
+from separatrix.models.overlap import Basis
 from separatrix.models.procedure import Procedure
 from separatrix.selection import metrics
 from separatrix.selection.predictions import Predictions
@@ -29,12 +29,10 @@ from separatrix.tables.response import reject_bad_counts
 from separatrix.tables.sources import open_table
 from separatrix.tables.streaming import SpreadDataset
 from separatrix.tables.table import Batch, Table
-from separatrix.tables.values import as_categories, is_missing
+from separatrix.tables.values import as_categories, find_level, is_missing
 
 if TYPE_CHECKING:
     from separatrix.models.model import Model
-
-Basis = Literal["training", "test", "cross-validated"]
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,8 +41,9 @@ class Evaluation(metrics.Metrics):
 
     Attributes
     ----------
-    basis : {"training", "test", "cross-validated"}
-        "training" is for the rows that the model was fitted to, which flatter it.
+    basis : {"training", "partly training", "validation", "test", "cross-validated"}
+        "training" is for the rows that the model was fitted to, and "validation" for those that
+        chose its threshold. Both flatter it.
     confusion : array
         Observed class by predicted class, in the order of `classes`.
     error, sensitivity, specificity, precision, f1, auc, log_loss, brier : float
@@ -81,7 +80,8 @@ class Scored:
     source: str
     n_rows: int
     left_out: dict[str, int]
-    is_training: bool
+    basis: Basis
+    checksum: float | None = None
 
 
 def evaluate(
@@ -101,17 +101,16 @@ def evaluate(
         if groups is not None:
             raise ValueError("groups keeps rows together in folds, so give cv= (--cv) too.")
         scored = score_table(model, data, reading, weights)
-        basis: Basis = "training" if scored.is_training else "test"
     else:
         rows, cv = rows_to_refit(model, data, reading, None if cv is True else cv, groups, weights)
         cuts = folding.cuts(rows, cv, seed)
-        predictions, basis = procedure.cross_validate(rows, cuts)[0], "cross-validated"
+        predictions, account = procedure.cross_validate(rows, cuts)[0], rows.account
         left_out = unjudged(rows, predictions, cuts)
-        scored = Scored(predictions, rows.account.source, rows.account.n_rows, left_out, False)
+        scored = Scored(predictions, account.source, account.n_rows, left_out, "cross-validated")
     classes = model.response.classes
     return Evaluation(
         **vars(metrics.measure(scored.predictions, classes, level)),
-        basis=basis,
+        basis=scored.basis,
         source=scored.source,
         event=classes[1] if len(classes) == 2 else None,
         threshold=None if cuts and procedure.needs_held_out_scores else model.threshold,
@@ -179,7 +178,10 @@ def rows_to_refit(
             dot=model.encoding.dot,
             **folding.columns(cv, groups),
         )
-        if rows.response.classes != response.classes:
+        if (
+            tuple(find_level(c, response.classes) for c in rows.response.classes)
+            != response.classes
+        ):
             raise DataError(
                 f"{table.name} has the classes {listing(map(quoted, rows.response.classes))}, and "
                 f"the model has {listing(map(quoted, response.classes))}. Fit a model to it."
@@ -195,9 +197,9 @@ def score_table(model: "Model", data: Any, reading: Reading, weights: Any = None
     if data is None:
         rows = _own_rows(model, weights).rows
         found = _predict(model, rows.encode_all(model.encoding), rows.y, rows.trials, rows.weight)
-        return Scored(found, rows.account.source, rows.account.n_rows, unjudged(rows), True)
+        return Scored(found, rows.account.source, rows.account.n_rows, unjudged(rows), "training")
 
-    parts, reasons, n_rows, checksum = [], Counter[str](), 0, 0.0
+    parts, marks, reasons, n_rows, checksum = [], [], Counter[str](), 0, 0.0
     with open_table(data, reading) as table:
         if weights is None and model.record.settings.weights in table.columns:
             weights = model.record.settings.weights
@@ -214,17 +216,43 @@ def score_table(model: "Model", data: Any, reading: Reading, weights: Any = None
             reasons.update(dict(notes.value_counts().rows()))
             if not design.notes.noted.all():
                 parts.append(_predict(model, design, *truth))
-                checksum += training.checksum(design.X[~design.notes.noted]) or 0.0
+                checksum += training.checksum(judged := design.X[~design.notes.noted]) or 0.0
+                marks.append(overlap.fingerprints(judged))
     if not (weights is None or isinstance(weights, str)) and np.shape(weights) != (n_rows,):
         raise DataError(f"weights must name a column, or give one for each of the {n_rows:,} rows.")
     if not parts:
         why = listing(f"{reason} ({count:,})" for reason, count in reasons.most_common())
         raise DataError(f"No row of {table.name} can be judged: {why or 'it has none'}.")
-    found, saved = Predictions.joined(parts), model.record.checksum
-    is_training = n_rows - reasons.total() == model.account.n_used and (
-        saved is None or math.isclose(checksum, saved, rel_tol=1e-11)
+    found, record, account = Predictions.joined(parts), model.record, model.account
+    _reject_other_labels(model, found, reasons, table.name)
+    is_training = n_rows - reasons.total() == account.n_used and (
+        record.checksum is None or overlap.is_same(checksum, record.checksum)
     )
-    return Scored(found, table.name, n_rows, dict(sorted(reasons.items())), is_training)
+    if not (isinstance(weights, str) and weights == record.settings.weights):
+        # Other weights leave out other rows, which spoils the checksum. Then the size must do.
+        is_training |= n_rows == account.n_rows and reasons["no weight"] != account.n_weightless
+    basis = "training" if is_training else overlap.basis_of(model, np.concatenate(marks))
+    if (
+        basis == "test"
+        and record.threshold
+        and overlap.is_same(checksum, record.threshold.checksum)
+    ):
+        basis = "validation"
+    return Scored(found, table.name, n_rows, dict(sorted(reasons.items())), basis, checksum)
+
+
+def _reject_other_labels(
+    model: "Model", found: Predictions, reasons: Counter[str], source: str
+) -> None:
+    """Labels of 1 and 2, for a model of 0 and 1, would judge one class, and the wrong one."""
+    unknown = [reason for reason in reasons if reason.startswith("unknown class")]
+    if unknown and len(np.unique(found.observed)) < 2:
+        classes = model.response.classes
+        raise DataError(
+            f"{source} seems to label its classes in another way: it has {listing(unknown, 5)}, "
+            f"and only {quoted(classes[found.observed[0]])} of the model's "
+            f"{listing(map(quoted, classes))}. Write its labels as in the training table."
+        )
 
 
 def _read_truth(
@@ -295,8 +323,9 @@ def with_threshold(
     procedure.check(len(model.classes))
     if not procedure.needs_held_out_scores:
         threshold = asked if asked.value is not None else asked.from_costs()
-    elif data is not None and not (scored := score_table(model, data, reading)).is_training:
+    elif data is not None and "training" not in (scored := score_table(model, data, reading)).basis:
         threshold = asked.from_scores(scored.predictions, scored.source)
+        threshold = replace(threshold, checksum=scored.checksum)
     else:
         threshold = procedure.settle(*rows_to_refit(model, data, reading, cv, groups))[2]
 

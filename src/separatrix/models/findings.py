@@ -92,7 +92,12 @@ def of_svm(model: "Model") -> Iterator[str]:
             "The margin is the band around the boundary that the fit tries to keep clear. "
             f"{counted(record.n_violations or 0, 'row')} fall inside it or on the wrong side."
         )
-    if len(model.classes) > 2:
+    if len(model.classes) > 2 and fitted.probability:
+        yield (
+            "Each pair of classes has a boundary. Their scores are combined into probabilities, "
+            "which can bend the border between classes, and the likeliest class is predicted."
+        )
+    elif len(model.classes) > 2:
         yield "Each pair of classes has a boundary, and the class with most wins is predicted."
     if not fitted.probability:
         yield "The model gives scores, not probabilities. A larger score is only a clearer case."
@@ -101,6 +106,8 @@ def of_svm(model: "Model") -> Iterator[str]:
 def of_performance(found: Evaluation) -> Iterator[str]:
     rows = {
         "training": "the training rows",
+        "partly training": "these rows, which include training rows,",
+        "validation": "the rows that chose its threshold",
         "test": "the test rows",
         "cross-validated": "unseen rows",
     }[found.basis]

@@ -41,6 +41,8 @@ class TableFold:
         entries, observed, weight = outcomes(out.y, out.trials, out.weight, scored)
         offset = None if new.offset is None else new.offset[entries]
         classes = training.estimator_labels(self.rows.response)
+        if kept.trials is None:
+            folds.forget_absent_classes(estimator, classes, kept.y)
         held_out = HeldOut(new.X[entries], observed, weight, offset, self.cut[1][entries], classes)
         return Split(estimator, design.X, arguments, held_out)
 
@@ -66,13 +68,21 @@ def resolve(rows: Dataset, cv: Any, groups: Any) -> tuple[Dataset, Any]:
     """Give the rows their groups, and return `cv` as `cuts` takes it. Columns are read already."""
 
     def labels(name: str, given: Any) -> Ints:
-        if np.shape(given) != (rows.account.n_rows,):
-            count = "a number of folds, " * (name == "cv")
+        if (given := np.asarray(given, object)).shape != (rows.account.n_rows,):
+            count = "a number of folds, a splitter, " * (name == "cv")
             raise DataError(
                 f"{name} must be {count}a column's name or a label for each of the "
                 f"{rows.account.n_rows:,} rows, not {str(given)[:40]}."
             )
-        return np.unique(np.asarray(given)[rows.positions], return_inverse=True)[1]
+        try:
+            distinct, codes = np.unique(given[rows.positions], return_inverse=True)
+            if all(label is not None and label == label for label in distinct):
+                return codes
+        except TypeError:
+            pass
+        raise DataError(
+            f"{name} has missing labels, or mixes kinds. Give each row a number or name."
+        )
 
     if not (groups is None or isinstance(groups, str)):
         rows = replace(rows, groups=labels("groups", groups))
@@ -80,6 +90,14 @@ def resolve(rows: Dataset, cv: Any, groups: Any) -> tuple[Dataset, Any]:
         return rows, rows.folds
     is_ready = cv is None or isinstance(cv, Integral) or hasattr(cv, "split")
     return rows, cv if is_ready else labels("cv", cv)
+
+
+def most_folds_with_both_classes(rows: Dataset) -> int:
+    """With two classes, how many rows or groups the rarer has. Otherwise, the number of rows."""
+    if rows.trials is not None or len(rows.response.classes) > 2:
+        return len(rows.y)
+    units = np.arange(len(rows.y)) if rows.groups is None else rows.groups
+    return min(len(np.unique(units[rows.y == k])) for k in (0, 1))
 
 
 def cuts(rows: Dataset, cv: Any, seed: int, default: int = DEFAULT_FOLDS) -> list[Cut]:

@@ -39,6 +39,15 @@ def _basis(found: "Evaluation") -> Iterator[str]:
     if found.basis == "training":
         yield f"Training performance, on {rows}"
         yield "These rows fitted the model, so they flatter it. Judge it with cv=10 (--cv 10)."
+    elif found.basis == "partly training":
+        yield f"Partly training performance, on {rows}"
+        yield "Some of these rows fitted the model, so they flatter it. Leave those out."
+    elif found.basis == "validation":
+        yield f"Validation performance, on {rows}"
+        yield (
+            "These rows chose the threshold, so they flatter the figures that depend on it. "
+            "Judge it on another table, or with cv=10 (--cv 10)."
+        )
     elif found.basis == "test":
         yield f"Test performance, on {rows}"
     else:

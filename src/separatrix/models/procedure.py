@@ -17,6 +17,7 @@ from separatrix.models import folding, scoring, training, tuner
 from separatrix.models.record import Search
 from separatrix.selection import paths
 from separatrix.selection.folds import Cut
+from separatrix.selection.measures import MEASURES
 from separatrix.selection.predictions import Predictions
 from separatrix.selection.thresholds import Threshold
 from separatrix.selection.tuning import Tuning
@@ -96,6 +97,8 @@ class Procedure:
         """Make every choice from these rows. Return the template to fit, with the reasons."""
         self.check(len(rows.response.classes))
         template, tuning, threshold = self.template, None, self.threshold
+        if self.search is not None and MEASURES[self.search.measure].needs_both_classes:
+            n_folds = min(n_folds, folding.most_folds_with_both_classes(rows))
         cuts = folding.cuts(rows, cv, self.seed, n_folds) if self.needs_folds else []
         with pool.threads(template.n_jobs):
             if self.search is not None:

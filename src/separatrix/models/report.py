@@ -135,6 +135,8 @@ def _judge(
     said = [str(warning.message) for warning in caught]
     if found.basis == "training":
         said.append("Performance is measured on the training rows. Expect worse on new ones.")
+    elif found.basis in ("partly training", "validation"):
+        said.append("Some test rows fitted the model or chose its threshold, so they flatter it.")
     return found, said
 
 

@@ -50,6 +50,8 @@ def _basis(metrics: Any) -> str:
     rows = f"{metrics.n_rows - sum(metrics.left_out.values()):,}"
     return {
         "training": f"On the {rows} training rows: expect worse on new ones.",
+        "partly training": f"On {rows} rows, some of them training rows: expect worse on new ones.",
+        "validation": f"On the {rows} rows that chose the threshold.",
         "test": f"On {rows} test rows.",
         "cross-validated": f"Cross-validated: {rows} rows in {metrics.n_folds} folds.",
     }[metrics.basis]

@@ -1,7 +1,7 @@
 """Which rows each fold holds out, and what a path receives of its fold."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -69,7 +69,15 @@ class MatrixFold:
             for name in ("sample_weight", "offset")
         )
         held_out = HeldOut(X_out, self.codes[out], weight, offset, out, self.classes)
+        forget_absent_classes(estimator, self.classes, self.codes[kept])
         return Split(estimator, X, arguments, held_out, Origin(self.X, kept, out))
+
+
+def forget_absent_classes(estimator: Any, classes: np.ndarray, codes: Ints) -> None:
+    """A class weight for a class that this fold lacks would pass for a misspelling."""
+    if isinstance(given := estimator.class_weight, Mapping):
+        absent = np.delete(classes, np.unique(codes)).tolist()
+        estimator.class_weight = {label: w for label, w in given.items() if label not in absent}
 
 
 def stratified(codes: Ints, n_folds: int, seed: int, groups: Ints | None = None) -> list[Cut]:

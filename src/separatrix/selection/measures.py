@@ -16,6 +16,8 @@ class Measure:
     of: Callable[[Predictions], float]
     is_loss: bool
     needs_probabilities: bool = False
+    #: Whether it is undefined, or misleading, on a fold of one class.
+    needs_both_classes: bool = False
 
 
 def _balanced_error(predictions: Predictions) -> float:
@@ -34,9 +36,9 @@ def _f1(predictions: Predictions) -> float:
 
 MEASURES = {
     "error": Measure("error", Predictions.error, True),
-    "balanced_error": Measure("balanced error", _balanced_error, True),
-    "auc": Measure("AUC", _auc, False),
-    "f1": Measure("F1", _f1, False),
+    "balanced_error": Measure("balanced error", _balanced_error, True, needs_both_classes=True),
+    "auc": Measure("AUC", _auc, False, needs_both_classes=True),
+    "f1": Measure("F1", _f1, False, needs_both_classes=True),
     "log_loss": Measure("log-loss", Predictions.log_loss, True, needs_probabilities=True),
     "brier": Measure("Brier score", Predictions.brier, True, needs_probabilities=True),
 }

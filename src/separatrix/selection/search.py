@@ -3,7 +3,8 @@
 import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -20,9 +21,9 @@ from separatrix.estimators.base import Classifier
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import Floats
 from separatrix.selection import folds, paths, tuning
-from separatrix.selection.folds import MatrixFold, Split
+from separatrix.selection.folds import MatrixFold
 from separatrix.selection.measures import MEASURES, SCORERS
-from separatrix.selection.predictions import Predictions
+from separatrix.selection.scorers import FromEstimator, FromScores, scores, takes_weights
 
 
 def _delegates(method: str) -> Callable[["PathSearchCV"], bool]:
@@ -118,7 +119,7 @@ class PathSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         """
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
-        candidates, (scorers, decider) = self._candidates(), self._scorers()
+        candidates, scorers = self._candidates(), self._scorers()
         given = {"sample_weight": sample_weight, "offset": offset}
         given = {name: value for name, value in given.items() if value is not None}
         with pool.threads(self.estimator.n_jobs if self.n_jobs is None else self.n_jobs):
@@ -127,13 +128,13 @@ class PathSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             table = paths.try_candidates(
                 self.estimator, candidates, splits, judge, needs_estimator=needs_estimator
             )
-            self._record(candidates, table, list(scorers), decider)
+            self._record(candidates, table, list(scorers))
             if self.refit:
                 started = time.perf_counter()
                 best = paths.with_parameters(self.estimator, self.best_params_)
                 self.best_estimator_ = best.fit(X, y, **given)
                 self.refit_time_ = time.perf_counter() - started
-        self.scorer_ = scorers if self.multimetric_ else scorers["score"]
+        self.scorer_ = scorers if self._lists_scorers else scorers["score"]
         return self
 
     def _candidates(self) -> list[dict[str, Any]]:
@@ -167,17 +168,25 @@ class PathSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             return {name: name for name in self.scoring}
         return {"score": "accuracy" if self.scoring is None else self.scoring}
 
-    def _scorers(self) -> tuple[dict[str, Any], str]:
-        """scikit-learn's scorers by name, and the name of the one that chooses."""
+    @property
+    def _lists_scorers(self) -> bool:
+        return isinstance(self.scoring, Mapping | list | tuple | set)
+
+    def _scorers(self) -> dict[str, Any]:
+        """scikit-learn's scorers by name."""
         named = self._named_scorers()
-        self.multimetric_ = isinstance(self.scoring, Mapping | list | tuple | set)
         if not named:
             raise ValueError("scoring lists no scorers. Name one, or leave it out for accuracy.")
-        is_named = isinstance(self.refit, str) and self.refit in named
+        self._decider(list(named))
+        return {name: check_scoring(self.estimator, scorer) for name, scorer in named.items()}
+
+    def _decider(self, names: list[str]) -> str:
+        """The name of the score that chooses."""
+        self.multimetric_ = self._lists_scorers or names != ["score"]
+        is_named = isinstance(self.refit, str) and self.refit in names
         if self.multimetric_ and self.refit and not (is_named or callable(self.refit)):
-            raise ValueError(f"With several scorers, refit must be one of {list(named)}, or False.")
-        scorers = {name: check_scoring(self.estimator, scorer) for name, scorer in named.items()}
-        return scorers, self.refit if is_named else next(iter(named))
+            raise ValueError(f"With several scorers, refit must be one of {names}, or False.")
+        return self.refit if is_named else names[0]
 
     def _folds(self, X: Any, y: Any, groups: Any, given: dict[str, Any]) -> list[MatrixFold]:
         features = validation.as_features(X)
@@ -199,10 +208,10 @@ class PathSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             if offset.shape[:1] != (n_rows,):
                 raise DataError(f"offset needs an entry for each of the {n_rows:,} rows.")
 
-        if groups is not None and isinstance(self.cv, int):
-            cuts = folds.stratified(
-                codes, self.cv, 0, validation.as_column("groups", groups, n_rows)
-            )
+        if groups is not None and isinstance(self.cv, Integral | None):
+            n_folds = 5 if self.cv is None else int(self.cv)  # As scikit-learn reads None.
+            groups = validation.as_column("groups", groups, n_rows)
+            cuts = folds.stratified(codes, n_folds, 0, groups)
         else:
             splitter = check_cv(self.cv, classes[codes], classifier=True)
             with warnings.catch_warnings():  # Ours names the class.
@@ -230,19 +239,25 @@ class PathSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
                         "probability=True, or a scorer such as roc_auc."
                     )
         if is_quick:
-            return _FromScores(names), False
+            return FromScores(names), False
         if "offset" in fold.per_row:
             raise ValueError(f"Only the test scores of {', '.join(SCORERS)} can use an offset.")
-        return _FromEstimator(scorers, self.return_train_score), True
+        if "sample_weight" in fold.per_row:
+            for name in (name for name, scorer in scorers.items() if not takes_weights(scorer)):
+                warnings.warn(
+                    f"The scorer {names[name]} takes no sample_weight, so the weights count in the "
+                    "fits but not in its scores.",
+                    stacklevel=3,
+                )
+        return FromEstimator(scorers, self.return_train_score), True
 
     def _record(
-        self,
-        candidates: list[dict[str, Any]],
-        table: list[list[paths.Step]],
-        names: list[str],
-        decider: str,
+        self, candidates: list[dict[str, Any]], table: list[list[paths.Step]], names: list[str]
     ) -> None:
         results: dict[str, Any] = {}
+        if verdict := next((step.verdict for row in table for step in row if step.verdict), None):
+            names = [key.removeprefix("test_") for key in verdict if key.startswith("test_")]
+        decider = self._decider_name = self._decider(names)
 
         def summarise(key: str, by_fold: Floats) -> None:
             with np.errstate(invalid="ignore"):
@@ -261,7 +276,7 @@ class PathSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
                 if part == "test":
                     results[f"rank_{key}"] = tuning.ranks(tuning.mean_losses(-by_fold))
 
-        scorer = self._named_scorers()[decider]
+        scorer = self._named_scorers().get(decider)
         self.tuning_ = tuning.Tuning.of(
             scorer if isinstance(scorer, str) else decider,
             False,
@@ -270,10 +285,25 @@ class PathSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             self.rule,
             paths.first_failure(table),
         )
+        if callable(self.refit):
+            self.tuning_ = replace(self.tuning_, best=self._chosen_by_refit(results))
         self.cv_results_, self.n_splits_ = results, len(table[0])
-        self.best_index_ = int(self.refit(results)) if callable(self.refit) else self.tuning_.best
+        self.best_index_ = self.tuning_.best
         self.best_params_ = candidates[self.best_index_]
         self.best_score_ = float(results[f"mean_test_{decider}"][self.best_index_])
+
+    def _chosen_by_refit(self, results: dict[str, Any]) -> int:
+        best, mean = self.refit(results), self.tuning_.mean
+        if not (isinstance(best, Integral) and int(best) in range(len(mean))):
+            raise ValueError(
+                f"refit must return a position from 0 to {len(mean) - 1}, not {best!r}."
+            )
+        if np.isnan(mean[int(best)]):
+            raise ValueError(
+                f"refit chose {results['params'][best]}, which failed in some fold. Have it pass "
+                "over NaN scores, as np.nanargmax does."
+            )
+        return int(best)
 
     @property
     def _best(self) -> Any:
@@ -317,41 +347,9 @@ class PathSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The best estimator's score, by the scorer that chose it."""
-        best, (scorers, decider) = self._best, self._scorers()
-        return _score(scorers[decider], best, X, y, sample_weight)
-
-
-@dataclass(frozen=True)
-class _FromScores:
-    scorers: dict[str, str]
-
-    def __call__(self, held_out: Predictions) -> dict[str, float]:
-        verdict = {}
-        for name, scorer in self.scorers.items():
-            measure, shift, factor = SCORERS[scorer]
-            verdict[f"test_{name}"] = shift + factor * MEASURES[measure].of(held_out)
-        return verdict
-
-
-@dataclass(frozen=True)
-class _FromEstimator:
-    scorers: dict[str, Any]
-    scores_training: bool
-
-    def __call__(self, estimator: Any, split: Split) -> dict[str, float]:
-        out, fitted = split.held_out, split.arguments
-        parts = {"test": (out.X, out.classes[out.observed], out.weight)}
-        if self.scores_training:
-            parts["train"] = split.X, fitted["y"], fitted.get("sample_weight")
-        return {
-            f"{part}_{name}": _score(scorer, estimator, *rows)
-            for part, rows in parts.items()
-            for name, scorer in self.scorers.items()
-        }
-
-
-def _score(scorer: Any, estimator: Any, X: Any, y: Any, weight: Any) -> float:
-    return float(scorer(estimator, X, y, **{} if weight is None else {"sample_weight": weight}))
+        best, name = self._best, self._decider_name
+        scorer = self.scorer_[name] if isinstance(self.scorer_, dict) else self.scorer_
+        return scores(name, scorer, best, X, y, sample_weight)[name]
 
 
 def _parameter_column(candidates: Sequence[Mapping[str, Any]], name: str) -> Any:

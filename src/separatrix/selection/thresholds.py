@@ -29,6 +29,8 @@ class Threshold:
     sensitivity: float | None = None
     specificity: float | None = None
     chosen_on: str | None = None
+    #: Of the table that chose it, if one did, by which that table is recognised.
+    checksum: float | None = None
 
     @classmethod
     def asked(

@@ -49,7 +49,8 @@ class Tuning:
     ) -> Self:
         """Choose a winner. `failure` is the first reason for any NaN in `by_fold`."""
         is_sound = np.isfinite(by_fold).all(axis=1)
-        reason = str(failure or f"The {measure} is undefined in a fold, as when it has one class.")
+        undefined = f"The {measure} is undefined in a fold, as when it has one class: try fewer."
+        reason = str(failure or undefined)
         if not is_sound.any():
             raise DataError(
                 f"No candidate has a score in every fold, so none can be chosen. {reason}"
