@@ -156,3 +156,14 @@ def test_crowded_overlap_is_found_without_fitting_every_row(monkeypatch):
     with pytest.raises(sx.NotSeparableError, match="within rounding"):
         sx.SVC(np.inf).fit(X, y)
     assert sizes
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "poly"])
+def test_a_budgets_probabilities_treat_weights_as_repeated_rows(kernel):
+    for seed in range(25):
+        X, y = blobs(30, 2, 3, seed, spread=6.0)
+        weight = np.random.default_rng(seed).integers(1, 3, 30)
+        model = sx.BudgetSVC(1, kernel, coef0=1, probability=True)
+        weighted = model.fit(X, y, weight).predict_proba(X)
+        repeated = model.fit(X.repeat(weight, axis=0), y.repeat(weight)).predict_proba(X)
+        np.testing.assert_allclose(weighted, repeated, atol=1e-6)

@@ -264,3 +264,11 @@ def test_fitting_needs_no_matplotlib_and_files_need_no_pyplot(tmp_path):
         "assert 'matplotlib.pyplot' not in sys.modules\n"
     )
     subprocess.run([sys.executable, "-c", code, PENGUINS, tmp_path / "f.png"], check=True)
+
+
+def test_a_calibrated_report_does_not_claim_that_votes_decide(tmp_path):
+    table = {"x": [*range(12), *range(20, 32), *range(40, 52)], "y": sorted("abc" * 12)}
+    sx.svm("y ~ x", pl.DataFrame(table), probability=True).report(tmp_path / "r.html", cv=False)
+    page = (tmp_path / "r.html").read_text("utf-8")
+    assert "likeliest class is predicted" in page
+    assert "most wins" not in page

@@ -210,7 +210,7 @@ class KernelSpace(Space):
     def overlaps_locally(self, pair: Pair) -> bool:
         if len(pair.rows) <= 2 * SMALL:
             return False
-        # Rows are hardest to separate where they crowd, so look where the two classes are most alike.
+        # Rows are hardest to separate where they crowd, so look where the classes are most alike.
         matrix, sides = self.gram.exact(), (pair.rows[pair.sign == side] for side in (-1, 1))
         some, others = (rows[:: math.ceil(len(rows) / 256)] for rows in sides)
         centre = some[matrix.block(some, others).sum(axis=1).argmax(keepdims=True)]

@@ -9,12 +9,14 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from scipy import sparse
 
+from separatrix.linalg import pool
 from separatrix.linalg.arrays import Floats, Ints
 from separatrix.linalg.jit import compiled
 from separatrix.linalg.matrix import Matrix
 from separatrix.linalg.sparse import SparseMatrix
 
 _MOST_COPIED_CELLS = 1 << 25
+_CELLS_PER_COPY = 1 << 20
 
 
 class SparseRows:
@@ -46,8 +48,13 @@ def rows_of(X: Matrix) -> SparseRows | None:
     n, p = X.shape
     if n * p > _MOST_COPIED_CELLS:
         return None
-    columns, starts = np.tile(np.arange(p, dtype=np.int32), n), np.arange(n + 1, dtype=np.int32) * p
-    return SparseRows(SparseMatrix(sparse.csr_array((X.to_dense().flatten(), columns, starts))))
+    values, columns = np.empty((n, p)), np.empty((n, p), np.int32)
+    for start, stop in pool.spans(n, _CELLS_PER_COPY // p):
+        pool.checkpoint()
+        values[start:stop] = X.take(np.arange(start, stop)).to_dense()
+        columns[start:stop] = np.arange(p)
+    parts = values.ravel(), columns.ravel(), np.arange(n + 1, dtype=np.int32) * p
+    return SparseRows(SparseMatrix(sparse.csr_array(parts, (n, p))))
 
 
 @intrinsic

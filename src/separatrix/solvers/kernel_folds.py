@@ -54,6 +54,9 @@ def held_out_in_one_block(
             return None
         partial = sums(refit)
         residual = sign - partial
-        intercept = (residual[refit < upper].max() + residual[refit > lower].min()) / 2
+        # A coefficient that only rounding keeps off its bound must not decide the intercept.
+        sliver = 1e-12 * np.abs(refit).max()
+        can_rise, can_fall = refit < upper - sliver, refit > lower + sliver
+        intercept = (residual[can_rise].max() + residual[can_fall].min()) / 2
         held_out_scores[near[is_out]] = partial[is_out] + intercept
     return held_out_scores
