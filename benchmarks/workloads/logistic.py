@@ -121,9 +121,11 @@ WORKLOADS = [
     lasso("imdb TF-IDF, lasso", IMDB, peers="liblinear skglm", C=10, storages=("given", "csc")),
     lasso("khan, class 2, lasso", real("khan", event=2)),
     lasso("simulated, 1,000 x 10,000, lasso", simulated(1000, 10_000, signal=4), C=0.1),
-    many("covtype", real("covtype", std=True), "newton-cholesky newton-cg lbfgs onedal"),
+    many(
+        "covtype", real("covtype", rows=20_000, std=True), "newton-cholesky newton-cg lbfgs onedal"
+    ),
     many("letter", real("letter", std=True), SMOOTH),
-    many("fashion", real("fashion", divide=255), "newton-cg lbfgs onedal"),
+    many("fashion", real("fashion", rows=4000, divide=255), "newton-cg lbfgs onedal"),
     many("khan, lasso", real("khan"), "saga", l1_ratio=1),
     fitting("Small logistic jobs", "fit of 100 rows", SMALL, "lbfgs liblinear newton-cholesky"),
     Workload(

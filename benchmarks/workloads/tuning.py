@@ -151,7 +151,7 @@ WORKLOADS = [
         logistic(name, data, l1_ratio)
         for name, data in (
             ("spambase", real("spambase", std=True)),
-            ("a9a", real("a9a", dense=True)),
+            ("a9a", real("a9a", rows=8000, dense=True)),
             ("simulated, 20,000 x 50", simulated(20_000, 50, correlation=0.5)),
         )
         for l1_ratio in (0, 1)
