@@ -65,7 +65,7 @@ def gap_bar(title: str, tol: float) -> Iterator[Callable[[float], None]]:
 def note_compilation() -> None:
     """Explain the wait, once in a process."""
     logging.getLogger("separatrix").warning(
-        "Separatrix is compiling code for this machine. That takes a few seconds, and is saved."
+        "Separatrix is compiling code for this machine. That takes a few seconds."
     )
 
 
