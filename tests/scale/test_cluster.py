@@ -18,6 +18,7 @@ from typer.testing import CliRunner
 import separatrix as sx
 from separatrix.cli import app
 from separatrix.linalg.cluster import Cluster, connected
+from separatrix.tables import digest
 
 
 def simulated(rows=60_000, columns=20):
@@ -126,3 +127,13 @@ def test_a_worker_killed_in_the_middle_of_a_fit(client, rounds):
     assert_allclose(again.coef_, whole.coef_, rtol=1e-12)
     client.wait_for_workers(2)
     assert victim not in client.run(os.getpid).values()
+
+
+def test_fills_and_screening_on_the_cluster(client, monkeypatch):
+    monkeypatch.setattr(digest, "_SAMPLE_CELLS", 0)
+    frame = customers().to_pandas()
+    formula, options = "left ~ . - age + poly(age, 2)", {"missing": "impute", "tol": 1e-18}
+    ours = sx.logistic(formula, dd.from_pandas(frame, 3), **options)
+    plain = sx.logistic(formula, frame, **options)
+    assert ours.account.left_out == plain.account.left_out
+    assert_allclose(ours.estimator.coef_, plain.estimator.coef_, rtol=1e-6, atol=1e-7)

@@ -13,7 +13,7 @@ from scale_data import customers, write_parts
 
 import separatrix as sx
 from separatrix.linalg import spread_matrix
-from separatrix.tables import digest
+from separatrix.tables import census, digest
 from separatrix.tables.streaming import SpreadDataset
 
 
@@ -97,11 +97,92 @@ def test_a_bad_cell_outside_the_sample_is_located(streamed, tmp_path):
         streamed(sx.logistic, "left ~ spend", tmp_path, missing="error")
 
 
-def test_what_comes_from_the_sample_is_said(streamed, tmp_path):
-    folder = write_parts(customers(), tmp_path, "parquet")
-    ours = streamed(sx.logistic, "left ~ poly(age, 2) + spend", folder, missing="impute")
-    assert (ours.account.n_used, ours.account.filled) == (20_000, {"spend": 200})
-    assert [remark.kind for remark in ours.account.remarks] == ["from_sample"] * 2
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_fills_and_polynomials_come_from_every_row(streamed, tmp_path, weights):
+    gap = pl.col("row") % 9 == 0
+    frame = customers().with_columns(
+        old=pl.when(~gap).then(pl.col("age") > 49),
+        plan=pl.when(~gap).then("plan"),
+        code=pl.when(~gap).then(pl.col("age").floor() % 4),
+    )
+    folder = write_parts(frame, tmp_path, "parquet")
+    formula = "left ~ poly(spend, 3) + age + old + plan + C(code)"
+    options = {"missing": "impute", "weights": weights, "C": 0.1, "tol": 1e-18}
+    ours = streamed(sx.logistic, formula, folder, **options)
+    plain = sx.logistic(formula, frame, **options)
+    assert [c.fill for c in ours.encoding.columns] == [c.fill for c in plain.encoding.columns]
+    assert_same_fit(ours, plain)
+
+
+def _shuffled(n=20_000):
+    return np.random.default_rng(1).permutation(n)
+
+
+@pytest.mark.parametrize(
+    ("cells", "is_kept"),
+    [
+        (lambda k: [f"z{v}" for v in k % 4000], True),
+        (lambda k: [f"z{v}" for v in k], False),
+        (lambda k: k, False),
+        (lambda k: np.where(k < 10_000, np.nan, np.sin(k)), True),
+        (lambda k: np.where(k < 10_001, np.nan, np.sin(k)), False),
+        (lambda k: np.where(k < 1999, "NA", np.where(k % 2, "one", "two")), True),
+        (lambda k: np.where(k < 2000, "NA", np.where(k % 2, "one", "two")), True),
+        (lambda k: np.where(k < 60, np.where(k < 3, "RARE", "rare"), (k % 2 > 0)), True),
+    ],
+)
+def test_columns_are_judged_by_every_row(streamed, tmp_path, cells, is_kept):
+    frame = customers().select("left", "age", z=pl.Series(cells(_shuffled())))
+    ours = streamed(
+        sx.logistic, "left ~ .", write_parts(frame, tmp_path, "parquet"), C=1, tol=1e-18
+    )
+    plain = sx.logistic("left ~ .", frame, C=1, tol=1e-18)
+    assert ("z" in ours.encoding.dot) == is_kept
+    assert ours.account.remarks == plain.account.remarks
+    assert_same_fit(ours, plain)
+
+
+def test_many_values_are_estimated_closely(streamed, tmp_path, monkeypatch):
+    monkeypatch.setattr(census, "_MOST_VALUES", 500)
+    k = _shuffled()
+    columns = {"name": [f"n{v}" for v in k], "shop": [f"s{v}" for v in k % 4000], "k": k}
+    frame = customers().select("left", "age").hstack(pl.DataFrame(columns))
+    ours = streamed(sx.logistic, "left ~ .", write_parts(frame, tmp_path, "parquet"), C=1)
+    assert ours.encoding.dot == ("age", "shop")
+
+
+def test_a_rare_class_is_not_taken_for_a_slip(streamed, tmp_path):
+    frame = customers().select("left", "age")
+    frame[[3, 7001, 7002, 19_000], "left"] = "maybe"
+    ours = streamed(sx.logistic, "left ~ age", write_parts(frame, tmp_path, "csv"), tol=1e-14)
+    assert_same_fit(ours, sx.logistic("left ~ age", frame, tol=1e-14))
+
+
+@pytest.mark.parametrize("is_streamed", [False, True])
+def test_files_that_disagree(streamed, tmp_path, is_streamed):
+    frame = customers().select("left", "age", "plan", day=pl.col("row") % 900)
+
+    def fit(first, second, formula="left ~ .", form="parquet", **how):
+        folder = tmp_path / str(len(list(tmp_path.iterdir())))
+        folder.mkdir()
+        (folder / f"0.{form}").touch()
+        getattr(first, f"write_{form}")(folder / f"1.{form}")
+        getattr(second, f"write_{form}")(folder / f"2.{form}", **how)
+        return (
+            streamed(sx.logistic, formula, folder) if is_streamed else sx.logistic(formula, folder)
+        )
+
+    top, rest, plans = frame[:10_000], frame[10_000:], ["basic", "plus", "pro"]
+    ours = fit(top.cast({"plan": pl.Enum(plans)}), rest.cast({"plan": pl.Enum(plans[::-1])}))
+    assert_same_fit(ours, sx.logistic("left ~ .", frame))
+    assert "skipped what is not a table: '0.parquet'" in repr(ours)
+    with pytest.raises(sx.DataError, match=r"1\.parquet has no column 'day'"):
+        fit(top.drop("day"), rest)
+    assert fit(top.drop("day"), rest, "left ~ . - day").account.n_used == 20_000
+    with pytest.raises(sx.DataError, match="'day' holds dates or times in some files"):
+        fit(top.cast({"day": pl.Date}), rest)
+    with pytest.raises(sx.DataError, match=r"1\.csv has decimal points and 2\.csv has decimal c"):
+        fit(top, rest, form="csv", separator=";", decimal_comma=True)
 
 
 def test_what_needs_all_rows_says_so(streamed, tmp_path):

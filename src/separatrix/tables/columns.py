@@ -14,6 +14,7 @@ from separatrix.tables.cells import AmbiguousCell, Notation
 from separatrix.tables.grammar import written_name
 from separatrix.tables.notes import Notes
 from separatrix.tables.options import Reading, option
+from separatrix.tables.screening import Counts
 from separatrix.tables.table import Places
 from separatrix.tables.values import Categories, Truths, Values, as_categories, is_missing
 
@@ -147,17 +148,24 @@ class ColumnReader:
                 said = f"read {quoted(word)} as missing; if it means zero, write 0 in its place"
                 self._remark(name, "marker_missing", said)
 
-    def settle_spellings(self, name: str, categories: Categories) -> Categories:
+    def settle_spellings(
+        self, name: str, categories: Categories, whole: Counts | None = None
+    ) -> Categories:
         """Take out the levels that mean missing, and merge stray spellings."""
-        if self.reading.na_values is None and (markers := doubts.missing_markers(categories)):
+        by_label, n_rows = (whole.by_label, whole.n_rows) if whole else (None, 0)
+        n_rows = n_rows if by_label else len(categories.codes)
+        markers = doubts.missing_markers(categories.by_level(by_label), n_rows)
+        if self.reading.na_values is None and markers:
             advice = f"to keep it as a category, use {option('na_values', '')}"
             said = f"read {listing(map(quoted, markers))} as missing; {advice}"
             self._remark(name, "marker_missing", said)
             categories = spellings.renamed(categories, dict.fromkeys(markers))
-        categories, merged = spellings.merge_spellings(name, categories, self.reading.letter_case)
+        categories, merged = spellings.merge_spellings(
+            name, categories, self.reading.letter_case, by_label
+        )
         if merged:
             self._remark(name, "spellings_merged", f"merged {merged}")
-        counts = zip(categories.levels, categories.counts(), strict=True)
+        counts = categories.by_level(by_label).items()
         kept = [(level, n) for level, n in counts if n and level.lower() in cells.MARKERS]
         if kept and self.reading.na_values is None:
             words = listing(f"{quoted(level)} ({counted(n, 'row')})" for level, n in kept)

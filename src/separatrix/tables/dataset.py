@@ -88,11 +88,13 @@ def prepare(
     dot: Sequence[str] | None = None,
     folds: str | None = None,
     groups: str | None = None,
+    census: Callable[..., screening.Counts | None] = lambda *_: None,
 ) -> Dataset:
     """Read the columns that the formula needs, and keep the rows that can be used.
 
     `dot` gives the columns that "." stands for, where an earlier fit has settled them. It passes
-    by the columns that mark `folds` and `groups`.
+    by the columns that mark `folds` and `groups`. If `table` is a sample, `census` has the counts
+    of the whole.
     """
     require_choice("missing", missing, ("drop", "impute", "error"))
     text = _choose_formula(text, table)
@@ -120,13 +122,14 @@ def prepare(
     for name in wanted:
         raw = batch.frame[source[name]].alias(name)
         column, values = reader.infer(raw, as_labels=name in labels)
+        whole = census(source[name], column, values, False)
         if name in optional and (
-            reason := screening.reason_to_leave_out(name, values, column.kind)
+            reason := screening.reason_to_leave_out(name, values, column.kind, whole)
         ):
             left_out.append(reason)
             continue
         if isinstance(values, Categories):
-            values = reader.settle_spellings(name, values)
+            values = reader.settle_spellings(name, values, whole)
             column = replace(column, spellings=values.levels)
         columns[name], inputs[name] = column, values
     del batch, raw
@@ -158,7 +161,10 @@ def prepare(
     outcome = named.response[0]
     if event is None and len(named.response) == 1 and not outcome.is_categorical:
         classes = as_categories(evaluate(outcome.expression, inputs))
-        doubts.reject_stray_label(outcome.label, classes, place)
+        whole = None
+        if (name := outcome.label) in inputs and len(classes.levels) > 2:
+            whole = census(source[name], columns[name], inputs[name], True)
+        doubts.reject_stray_label(name, classes, place, whole.by_label if whole else None)
     response, y, trials = _outcome(recipe.formula, inputs, columns, event)
     account = DataAccount(
         table.name,

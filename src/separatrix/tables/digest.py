@@ -10,10 +10,11 @@ from itertools import accumulate
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
 from separatrix.linalg.arrays import Ints
 from separatrix.linalg.spread import Spread, only, total
-from separatrix.tables.table import Batch, Places
+from separatrix.tables.table import Batch, Places, stacked
 
 _SAMPLE_CELLS = 1 << 20
 _FEW_VALUES = 50
@@ -45,7 +46,7 @@ class Digest:
         sample, witnesses = total(
             lambda piece, first: (_at(piece, first, chosen), _witnesses(_numbered(piece, first))),
             *(pieces, self.first),
-            join=(_stacked, lambda a, b: _witnesses(_stacked(a, b))),
+            join=(stacked, lambda a, b: _witnesses(stacked(a, b))),
         )
         self._frame = _merged(sample, witnesses)
 
@@ -59,7 +60,7 @@ class Digest:
         return [cell for cell in cells if cell not in present]
 
     def add(self, positions: Ints) -> None:
-        found = total(_at, self.pieces, self.first, np.sort(positions), join=_stacked)
+        found = total(_at, self.pieces, self.first, np.sort(positions), join=stacked)
         self._frame = _merged(self._frame, found)
 
     def batch(self) -> Batch:
@@ -84,8 +85,9 @@ def _at(piece: Batch, first: int, positions: Ints) -> pl.DataFrame:
 
 
 def _witnesses(frame: pl.DataFrame) -> pl.DataFrame:
-    complete = frame.drop_nulls()
-    frame = complete if complete.height else frame
+    """Each value's first and last row, and the one with fewest gaps, as a fit may drop those."""
+    gaps = frame.select(pl.sum_horizontal(pl.all().is_null(), cs.float().is_nan())).to_series()
+    fullest = np.argsort(gaps.to_numpy(), kind="stable") if gaps.max() else None
     chosen = np.zeros(frame.height, bool)
     for column in frame.drop(_ROW):
         is_plain = not (column.dtype.is_nested() or column.dtype == pl.Object)
@@ -93,6 +95,8 @@ def _witnesses(frame: pl.DataFrame) -> pl.DataFrame:
             firsts = column.arg_unique().to_numpy()
             if len(firsts) <= _FEW_VALUES:
                 chosen[firsts] = chosen[::-1][column.reverse().arg_unique().to_numpy()] = True
+                if fullest is not None:
+                    chosen[fullest[column[fullest].arg_unique().to_numpy()]] = True
     return _detached(frame.filter(chosen))
 
 
@@ -101,12 +105,5 @@ def _detached(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.with_columns(pl.col(pl.String) + "")
 
 
-def _stacked(*frames: pl.DataFrame) -> pl.DataFrame:
-    filled = [frame for frame in frames if frame.height] or frames[:1]
-    if any(frame.schema != filled[0].schema for frame in filled):  # Their categories may differ.
-        filled = [frame.with_columns(pl.col(pl.Enum).cast(pl.String)) for frame in filled]
-    return pl.concat(filled, how="vertical_relaxed")
-
-
 def _merged(*frames: pl.DataFrame) -> pl.DataFrame:
-    return _stacked(*frames).unique(_ROW).sort(_ROW)
+    return stacked(*frames).unique(_ROW).sort(_ROW)

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import polars as pl
@@ -24,15 +24,14 @@ _WITH_UNIT = r"^[-+]?\d[\d.,]* ?([^\d\s.,]{1,8})\.?$"
 Place = Callable[[int], str]
 
 
-def missing_markers(categories: Categories) -> list[str]:
+def missing_markers(counts: Mapping[str, int], n_rows: int) -> list[str]:
     """The levels that stand for a missing value, as R's NA does and Namibia's does not."""
-    counts = dict(zip(categories.levels, categories.counts().tolist(), strict=True))
     markers = [level for level in counts if level in TEXT_MARKERS]
     others = [level for level in counts if level not in markers]
     if {level.lower() for level in others} == {"yes", "no"}:
         is_missing = True
     else:
-        is_rare = 10 * sum(counts[marker] for marker in markers) < len(categories.codes)
+        is_rare = 10 * sum(counts[marker] for marker in markers) < n_rows
         is_missing = is_rare and len(others) > 1
     if "NA" in markers and any(_ABBREVIATION.fullmatch(s) for s in others if s != "NO"):
         markers.remove("NA")
@@ -76,9 +75,11 @@ def reject_stray_text(
     )
 
 
-def reject_stray_label(name: str, labels: Categories, place: Place) -> None:
+def reject_stray_label(
+    name: str, labels: Categories, place: Place, whole: Mapping[str, int] | None = None
+) -> None:
     """One "yse" or 99 must not turn a model of two classes into one of three."""
-    counts = labels.counts()
+    counts = np.array(list(labels.by_level(whole).values()))
     order = [code for code in np.argsort(-counts, kind="stable") if counts[code]]
     if len(order) < 3:
         return

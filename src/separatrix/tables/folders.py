@@ -13,7 +13,8 @@ import polars as pl
 
 from separatrix.errors import DataError
 from separatrix.tables.account import Remark, listing, quoted
-from separatrix.tables.table import Batch, Places, Table
+from separatrix.tables.cells import Notation
+from separatrix.tables.table import Batch, Places, Table, loosely
 
 PARQUET = (".parquet", ".parq", ".pq")
 _TEXT = (".csv", ".tsv", ".part")
@@ -31,11 +32,14 @@ def files_in(folder: Path) -> tuple[list[Path], list[Path]]:
         if not (is_hidden or path.is_dir()):
             name = path.name.lower()
             name = Path(name).stem if name.endswith(COMPRESSED) else name
-            (tables if name.endswith((*PARQUET, *_TEXT)) else others).append(path)
+            # Spark and Hive write an empty partition as a file of no bytes.
+            is_empty = path.is_file() and not path.stat().st_size
+            is_table = name.endswith((*PARQUET, *_TEXT)) and not is_empty
+            (tables if is_table else others).append(path)
     if not tables:
         raise DataError(
-            f"The folder {str(folder)!r} has no .parquet, .csv or .tsv file. Name a table's file, "
-            "or a folder of them."
+            f"The folder {str(folder)!r} has no .parquet, .csv or .tsv file with content. Name a "
+            "table's file, or a folder of them."
         )
     return tables, others
 
@@ -97,12 +101,26 @@ class _Folder(Table):
 
 
 def open_folder(folder: Path, open_file: Opener) -> Table:
-    """The first file gives the columns, which the others may have in any order."""
+    """Its columns are those of any file, so a file that lacks a used one is always an error."""
     files, others = files_in(folder)
-    with open_file(files[0]) as first:
-        if first.formula is not None:
-            raise DataError(f"{files[0].name} is LIBSVM text, which is read one file at a time.")
-        columns = member(first, files[0], folder).columns
+    columns: list[str] = []
+    marks: dict[str, tuple[Path, Notation]] = {}
+    for path in files:
+        with open_file(path) as table:
+            if table.formula is not None:
+                raise DataError(f"{path.name} is LIBSVM text, which is read one file at a time.")
+            if path == files[0]:
+                first = table
+            known = set(map(loosely, columns))
+            columns += [c for c in member(table, path, folder).columns if loosely(c) not in known]
+            if table.notation.decimal is not None:
+                marks.setdefault(table.notation.decimal, (path.relative_to(folder), table.notation))
+    if len(marks) > 1:
+        raise DataError(
+            f"{marks['.'][0]} has decimal points and {marks[','][0]} has decimal commas. Save the "
+            "files in one way."
+        )
+    notation = next(iter(marks.values()))[1] if marks else first.notation
 
     def batches(wanted: Sequence[str]) -> Iterator[Batch]:
         for path in files:
@@ -114,4 +132,4 @@ def open_folder(folder: Path, open_file: Opener) -> Table:
         names = listing(quoted(path.relative_to(folder)) for path in others)
         remarks.append(Remark(None, "files_skipped", f"skipped what is not a table: {names}"))
     name = folder.resolve().name
-    return _Folder(name, columns, batches, first.notation, remarks, first.repeated)
+    return _Folder(name, columns, batches, notation, remarks, first.repeated)

@@ -40,8 +40,9 @@ def require_room(data: Any, table: Table) -> None:
     if 8 * cells > memory_allowed():
         raise DataError(
             f"{table.name} has about {cells:,.0f} cells, which is too many for this machine's "
-            "memory. A kernel SVM, a budget, an SVM's probabilities and cross-validation need all "
-            "the rows there. Fit a sample, or a logistic model or linear SVM with no tuning."
+            "memory. A kernel SVM, a budget, an SVM's probabilities, cross-validation and a device "
+            "need all the rows there. Fit a sample, or a logistic model or linear SVM with no "
+            "tuning or device."
         )
 
 

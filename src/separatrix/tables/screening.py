@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,14 +19,28 @@ _COUNTER_NAME = re.compile(
 )
 
 
-def reason_to_leave_out(name: str, values: Values, kind: str) -> Remark | None:
+class Counts(NamedTuple):
+    """Of a whole column, of which only a sample is at hand."""
+
+    n_rows: int
+    n_known: int
+    n_distinct: int
+    #: From the least number to the greatest, if all are whole.
+    span: float | None
+    #: None if there are too many to hold.
+    by_label: Mapping[str, int] | None
+
+
+def reason_to_leave_out(
+    name: str, values: Values, kind: str, whole: Counts | None = None
+) -> Remark | None:
     gaps = is_missing(values)
-    n_rows, n_known = len(gaps), int((~gaps).sum())
+    n_rows, n_known = (whole.n_rows, whole.n_known) if whole else (len(gaps), int((~gaps).sum()))
     if 2 * n_known < n_rows:
         text = f"mostly missing ({n_rows - n_known:,} of {n_rows:,} rows)"
         return Remark(name, "mostly_missing", text)
     if isinstance(values, Categories):
-        n_levels = np.count_nonzero(values.counts())
+        n_levels = whole.n_distinct if whole else np.count_nonzero(values.counts())
         if n_levels == 1 and n_known < n_rows:
             # Kept, it would cost every row with an empty cell, and then never vary.
             text = "one value and empty cells; if empty means no, write that in them"
@@ -33,7 +48,7 @@ def reason_to_leave_out(name: str, values: Values, kind: str) -> Remark | None:
         if n_levels > 4 and n_known <= 2 * n_levels:
             text = f"text with only a row or two per value ({n_levels:,} in {n_known:,} rows)"
             return Remark(name, "identifier", text)
-    elif kind == "number" and _is_counter(name, values[~gaps]):
+    elif kind == "number" and _is_counter(name, values[~gaps], whole):
         return Remark(name, "row_counter", "a row counter")
     return None
 
@@ -43,11 +58,14 @@ def has_one_category(values: Values) -> bool:
     return is_categorical and len(as_categories(values).present()) < 2
 
 
-def _is_counter(name: str, numbers: np.ndarray) -> bool:
+def _is_counter(name: str, numbers: np.ndarray, whole: Counts | None) -> bool:
     """Distinct whole numbers that count up, fill a range, or are named like an identifier."""
     if len(numbers) < 3 or (numbers != np.floor(numbers)).any():
         return False
     is_named = _COUNTER_NAME.search(name) is not None
+    if whole:
+        is_distinct = whole.span is not None and whole.n_distinct == whole.n_known
+        return is_distinct and (is_named or whole.span == whole.n_known - 1)
     if not is_named and np.ptp(numbers) != len(numbers) - 1:
         return False
     counts_rows = numbers[0] in (0, 1) and len(numbers) >= 8 and (np.diff(numbers) == 1).all()

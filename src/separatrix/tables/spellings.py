@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
@@ -47,11 +47,13 @@ def _folded(level: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", level).casefold().removesuffix(".").split())
 
 
-def merge_spellings(name: str, categories: Categories, letter_case: str) -> tuple[Categories, str]:
+def merge_spellings(
+    name: str, categories: Categories, letter_case: str, whole: Mapping[str, int] | None = None
+) -> tuple[Categories, str]:
     """Give rare spellings to the usual one. Also return what was merged, in words."""
     if letter_case == "keep":
         return categories, ""
-    count = dict(zip(categories.levels, categories.counts().tolist(), strict=True))
+    count = categories.by_level(whole)
     groups = defaultdict(list)
     for level in sorted(count, key=lambda level: -count[level]):
         groups[_folded(level)].append(level)

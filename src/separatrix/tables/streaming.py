@@ -1,8 +1,8 @@
 """`prepare`, for a table that is not in memory.
 
-How to read the table is decided by `prepare` itself, from a digest of its rows. Each piece is then
-encoded where it lives. Rows that this cannot encode, such as those of a rare category, join the
-digest, and `prepare` either learns from them or says what is wrong with them.
+How to read the table is decided by `prepare` itself, from a digest of its rows and a census of
+all of them. Each piece is then encoded where it lives. Rows that this cannot encode, such as those
+of a rare category, join the digest, and `prepare` either learns from them or says what is wrong.
 """
 
 from collections import Counter
@@ -17,9 +17,10 @@ from separatrix.errors import DataError
 from separatrix.linalg.arrays import Bools, Ints
 from separatrix.linalg.spread import Spread, add, each, kept, only, total
 from separatrix.linalg.spread_matrix import Extent, SpreadFeatures, needs_memory
-from separatrix.tables import dataset
-from separatrix.tables.account import Remark, counted, quoted
+from separatrix.tables import dataset, relearning
+from separatrix.tables.account import quoted
 from separatrix.tables.cells import Notation
+from separatrix.tables.census import Census
 from separatrix.tables.columns import Column, ColumnReader
 from separatrix.tables.dataset import Dataset
 from separatrix.tables.digest import Digest
@@ -33,9 +34,6 @@ from separatrix.tables.pieces import pieces_of
 from separatrix.tables.response import Response
 from separatrix.tables.table import Batch, Places, Table, reject_totals_row
 from separatrix.tables.values import Values, as_categories, is_missing
-
-#: The remarks that count rows.
-_COUNTING = ("mostly_missing", "identifier", "spellings_merged", "marker_kept")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,21 +92,30 @@ def prepare(
         raise DataError(f"{table.name} is not held in memory, so weights must name a column of it.")
     stand_in = _StandIn(**vars(table), data=data, reading=reading)
     options: Any = {"event": event, "weights": weights, "missing": missing.replace("error", "drop")}
-    dot, counters = None if known is None else known.dot, list[Remark]()
+    dot, census = (
+        None if known is None else known.dot,
+        Census(stand_in.digests, reading, table.notation),
+    )
     while True:
         stand_in.remarks = list(table.remarks)
-        rows = dataset.prepare(text, stand_in, reading, dot=dot, **options)
-        digest = stand_in.digests[0]
-        if found := [name for name in rows.recipe.dot if _counts_rows(rows, name, digest)]:
-            counters += [Remark(name, "row_counter", "a row counter") for name in found]
-            counters += rows.account.left_out
-            dot = tuple(name for name in rows.recipe.dot if name not in found)
+        try:
+            rows = dataset.prepare(text, stand_in, reading, dot=dot, census=census, **options)
+        except DataError:
+            if census.take():  # The fault may be the sample's alone.
+                continue
+            raise
+        if census.take():
             continue
+        digest = stand_in.digests[0]
         encoding = known or rows.learn()
         rows.encode_all(encoding)
         columns, source = _to_read(rows.response, encoding, weights, table, digest)
         reader = reading, table.notation
         plan = _Plan(encoding, rows.response, columns, source, *reader, weights, rows.imputes)
+        if known is None and len(digest.positions) < digest.n_rows:
+            used = each(plan.used, digest.pieces)
+            encoding = relearning.with_polynomials(relearning.with_fills(encoding, used), used)
+            plan = replace(plan, encoding=encoding)
         blocks = kept(each(plan.encode, digest.pieces, digest.first))
         tally = total(attrgetter("tally"), blocks, join=(add, add, add, add, _earliest, _earliest))
         tally = _Tally(*tally)
@@ -125,9 +132,6 @@ def prepare(
 
     for name, row in tally.first_gaps.items() if missing == "error" else ():
         raise dataset.missing_values(name, tally.missing[name], digest.place(row))
-    order: dict[Any, int] = {name: place for place, name in enumerate(table.columns)}
-    left_out = sorted([*counters, *rows.account.left_out], key=lambda r: order.get(r.column, 0))
-    rows = replace(rows, account=replace(rows.account, left_out=tuple(left_out)))
     return _spread(rows, encoding, blocks, tally, digest)
 
 
@@ -145,14 +149,6 @@ class _StandIn(Table):
         batch = self.digests[0].batch()
         reject_totals_row(batch)
         return batch
-
-
-def _counts_rows(rows: Dataset, name: str, digest: Digest) -> bool:
-    """A sample of a row counter has gaps, so `prepare` cannot tell it for one."""
-    values = rows.inputs[name]
-    if name in rows.recipe.named_columns or not isinstance(values, np.ndarray) or len(values) < 50:
-        return False
-    return bool(np.ptp(values - digest.positions[rows.positions]) == 0 and values[0] % 1 == 0)
 
 
 def _to_read(
@@ -186,7 +182,11 @@ class _Plan:
     weights: str | None
     imputes: bool
 
-    def encode(self, piece: Batch, first: int) -> _Block:
+    def used(self, piece: Batch) -> tuple[Mapping[str, Values], Any]:
+        """The columns and weights of the rows that a fit uses."""
+        return self._clean(piece, 0)[:2]
+
+    def _clean(self, piece: Batch, first: int) -> tuple[dict[str, Values], Any, Ints, _Tally]:
         formula, n_rows = self.encoding.formula, piece.frame.height
         inputs, unread = self._read(piece)
         strangers = {
@@ -204,21 +204,25 @@ class _Plan:
         if len(positions) < n_rows:
             inputs = {name: values[positions] for name, values in inputs.items()}
             weight = None if weight is None else weight[positions]
-
-        notes = Notes(len(positions))
-        y, trials = self._outcome(inputs, notes)
-        design = self.encoding.apply(inputs, notes)
-        for row in notes.text.arg_unique() if notes.noted.any() else ():
-            if notes.noted[row]:
-                strangers[notes.text[row]] = first + positions[row]
         tally = _Tally(
-            [Extent.of(design.X)],
+            [],
             n_complete,
             Counter({name: int(gap.sum()) for name, gap in fatal.items()}),
             Counter({name: n for name, gap in gaps.items() if (n := int(gap[keep].sum()))}),
             strangers,
             {name: first + int(gap.argmax()) for name, gap in fatal.items()},
         )
+        return inputs, weight, positions, tally
+
+    def encode(self, piece: Batch, first: int) -> _Block:
+        inputs, weight, positions, tally = self._clean(piece, first)
+        notes = Notes(len(positions))
+        y, trials = self._outcome(inputs, notes)
+        design = self.encoding.apply(inputs, notes)
+        for row in notes.text.arg_unique() if notes.noted.any() else ():
+            if notes.noted[row]:
+                tally.strangers[notes.text[row]] = first + positions[row]
+        tally.extents.append(Extent.of(design.X))
         return _Block(design.X, design.offset, y, trials, weight, tally)
 
     def _read(self, piece: Batch) -> tuple[dict[str, Values], Notes]:
@@ -267,21 +271,6 @@ def _spread(
         missing=dict(tally.missing),
         filled=dict(tally.filled),
     )
-    if (size := len(digest.positions)) < digest.n_rows:
-        sample = f"a sample of {counted(size, 'row')}"
-
-        def qualified(remarks: Sequence[Remark]) -> tuple[Remark, ...]:
-            return tuple(
-                replace(r, text=f"in {sample}, {r.text}") if r.kind in _COUNTING else r
-                for r in remarks
-            )
-
-        variables = zip(encoding.formula.variables, encoding.codings, strict=True)
-        learned = {v.label: "the polynomials are orthonormal in" for v, c in variables if c.norms}
-        learned |= dict.fromkeys(tally.filled, "the value that fills gaps comes from")
-        said = (Remark(name, "from_sample", f"{text} {sample}") for name, text in learned.items())
-        remarks = (*qualified(account.remarks), *said)
-        account = replace(account, left_out=qualified(account.left_out), remarks=remarks)
     spread = {"y": each(_plain, blocks, "y"), "trials": trials, "weight": weight}
     fields: Any = vars(rows) | spread | {"inputs": {}, "account": account, "places": Places()}
     return SpreadDataset(**fields, encoding=encoding, design=Design(X, offset, Notes(0)))

@@ -78,9 +78,9 @@ class Table:
         alike = defaultdict(list)
         for column in self.columns if lost else ():
             if column not in found:
-                alike[_loosely(column)].append(column)
+                alike[loosely(column)].append(column)
         for name in lost:
-            candidates = alike.pop(_loosely(name), [])
+            candidates = alike.pop(loosely(name), [])
             if len(candidates) != 1:
                 raise DataError(self._no_such_column(name))
             found[name] = candidates[0]
@@ -123,7 +123,7 @@ class Table:
         reject_totals_row(batch)
         numbered = [part for part in numbers if part is not None]
         places = Places(0, batch.places.unit, pl.concat(numbered) if numbered else None)
-        return Batch(pl.concat(frames, how="vertical_relaxed"), places)
+        return Batch(stacked(*frames), places)
 
     def compact(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Hold measurements as numbers, which take a quarter of the memory of their text."""
@@ -139,7 +139,27 @@ class Table:
         return frame.with_columns(column for column in numbers if column is not None)
 
 
-def _loosely(name: str) -> str:
+def stacked(*frames: pl.DataFrame) -> pl.DataFrame:
+    """Parts of one table, whose files may each have stored a column in a type of their own."""
+    filled = [frame for frame in frames if frame.height] or list(frames[:1])
+    for name in filled[0].columns if any(f.schema != filled[0].schema for f in filled) else ():
+        kinds = {f.schema[name] for f in filled if f[name].count()}
+        if any(k.is_temporal() for k in kinds) and any(k.is_numeric() for k in kinds):
+            raise DataError(
+                f"Column {quoted(name)} holds dates or times in some files and plain numbers in "
+                "others. Give it one type, or remove it from the formula."
+            )
+        if len(kinds) == 1:  # A column of no values may have been given any type.
+            filled = [f.cast({name: next(iter(kinds))}) for f in filled]
+        elif any(kind in (pl.Enum, pl.Categorical) for kind in kinds):
+            filled = [f.cast({name: pl.String}) for f in filled]
+    try:
+        return pl.concat(filled, how="vertical_relaxed")
+    except pl.exceptions.SchemaError as error:
+        raise DataError(f"The files give a column types that do not mix: {error}.") from None
+
+
+def loosely(name: str) -> str:
     return re.sub(r"[\s_.-]", "", unicodedata.normalize("NFKC", name).casefold())
 
 

@@ -1,6 +1,6 @@
 """A column once it has been read: numbers with NaN where missing, or categories."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -28,6 +28,11 @@ class Categories:
 
     def counts(self, weight: Any = None) -> Any:
         return np.bincount(self.codes + 1, weight, len(self.levels) + 1)[1:]
+
+    def by_level(self, whole: Mapping[str, int] | None = None) -> dict[str, int]:
+        """Each level's rows: here or, if these are a sample, in the `whole` table."""
+        counts = zip(self.levels, self.counts().tolist(), strict=True)
+        return {level: (whole or {}).get(level, n) for level, n in counts}
 
     def present(self) -> list[str]:
         return [level for level, count in zip(self.levels, self.counts(), strict=True) if count]
