@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -49,6 +50,10 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run the command line, and exit."""
     if arguments is None:  # The process is ours.
         _collect_garbage_rarely()
+        # An orderly exit removes temporary files, which may be as large as the table.
+        for name in {"SIGTERM", "SIGHUP"}.intersection(dir(signal)):
+            if signal.getsignal(stop := getattr(signal, name)) == signal.SIG_DFL:
+                signal.signal(stop, lambda number, _: sys.exit(128 + number))
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -14,6 +14,7 @@ from separatrix.errors import DataError
 from separatrix.estimators import blocks, validation
 from separatrix.linalg import devices
 from separatrix.linalg.arrays import Features, Floats, Ints
+from separatrix.linalg.cluster import is_dask
 from separatrix.linalg.spread import each, total
 from separatrix.linalg.spread_matrix import SpreadFeatures
 from separatrix.solvers.status import Status
@@ -63,7 +64,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The weighted share of rows whose class is predicted correctly."""
-        return float(super().score(X, devices.to_host(y), devices.to_host(sample_weight)))
+        from sklearn.metrics import accuracy_score
+
+        # A Dask array may not know its length until it is computed.
+        given = self.predict(X), y, sample_weight
+        predicted, y, weight = (v.compute() if is_dask(v) else devices.to_host(v) for v in given)
+        return float(accuracy_score(y, predicted, sample_weight=weight))
 
     def _check_shared_parameters(self) -> None:
         validation.check_number("tol", self.tol, 0)

@@ -13,7 +13,7 @@ import numpy as np
 
 from separatrix.errors import DataError
 from separatrix.estimators import validation
-from separatrix.linalg import cluster
+from separatrix.linalg import cluster, devices
 from separatrix.linalg.arrays import Features
 from separatrix.linalg.spread import Spread, each, kept, only, total
 from separatrix.linalg.spread_matrix import Extent, SpreadFeatures
@@ -21,9 +21,12 @@ from separatrix.linalg.spread_matrix import Extent, SpreadFeatures
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-def aligned(X: Any, **columns: Any) -> tuple[Any, ...]:
-    """X and the columns that go with it, cut into the same blocks if X is Dask's."""
-    if not cluster.is_dask(X):
+def aligned(X: Any, device: Any = None, **columns: Any) -> tuple[Any, ...]:
+    """X and the columns that go with it, cut into the same blocks if X is Dask's.
+
+    A device takes all the rows, so they are then left to be gathered.
+    """
+    if not cluster.is_dask(X) or devices.is_pytorch(device):
         return X, *columns.values()
     home = cluster.Cluster()
     if isinstance(X._meta, np.ndarray):  # The caller's own copy on the workers will do.
@@ -118,8 +121,14 @@ def _row_blocks(X: Any) -> list[Any]:
     if X.ndim != 2:
         raise DataError(f"X must have rows and columns, but it has {X.ndim} dimensions.")
     if hasattr(X, "columns"):
-        return list(X.to_delayed())
+        in_order = partial(_in_order, X.columns)
+        return list(X.map_partitions(in_order, meta=X._meta, enforce_metadata=False).to_delayed())
     return list((X if X.numblocks[1] == 1 else X.rechunk({1: -1})).to_delayed().ravel())
+
+
+def _in_order(columns: Any, partition: Any) -> Any:
+    """Dask does not promise that every partition has its columns in the frame's order."""
+    return partition if partition.columns.equals(columns) else partition[columns]
 
 
 def _with_sizes(values: Any) -> Any:

@@ -113,7 +113,7 @@ class LinearSVC(LinearClassifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to a dense, sparse or Dask X. An integer weight is that many copies of its row."""
         self._check_parameters()
-        X, y, sample_weight = blocks.aligned(X, y=y, sample_weight=sample_weight)
+        X, y, sample_weight = blocks.aligned(X, self.device, y=y, sample_weight=sample_weight)
         with pool.threads(self.n_jobs):
             data = self._training_data(X, y, sample_weight)
             narrow, kept = narrowed(data.X)

@@ -182,7 +182,9 @@ class LogisticRegression(LinearClassifier):
         """
         self._check_parameters()
         warm = self._warm_coefficients()
-        given = blocks.aligned(X, y=y, sample_weight=sample_weight, offset=offset, trials=trials)
+        given = blocks.aligned(
+            X, self.device, y=y, sample_weight=sample_weight, offset=offset, trials=trials
+        )
         X, loss, frequency = self._read(*given)
         names = getattr(self, "feature_names_in_", None) if feature_names is None else feature_names
         if names is not None and len(names) != X.shape[1]:

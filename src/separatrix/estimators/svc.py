@@ -134,7 +134,7 @@ class SVC(PairwiseSVM):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         if self.works_in_blocks:
-            X, y, sample_weight = blocks.aligned(X, y=y, sample_weight=sample_weight)
+            X, y, sample_weight = blocks.aligned(X, self.device, y=y, sample_weight=sample_weight)
         if not isinstance(X, Spread):
             return super().fit(X, y, sample_weight)
         self._check_parameters()

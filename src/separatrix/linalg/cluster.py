@@ -153,10 +153,10 @@ def _require_room(size: float) -> None:
     room = min([memory_allowed(), *limits])
     if 3 * size > room:
         raise DataError(
-            "A kernel SVM, or a search, needs all the rows in one process. X takes "
+            "A kernel SVM, a search or a device needs all the rows in one process. X takes "
             f"{size / 2**20:,.0f} MB, which is over a third of the {room / 2**20:,.0f} MB that one "
             "has. Fit a sample of the rows, or a LinearSVC or LogisticRegression, which work on "
-            "blocks of any number of rows."
+            "blocks of any number of rows if they are given no device."
         )
 
 
