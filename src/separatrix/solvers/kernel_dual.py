@@ -4,16 +4,15 @@
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from separatrix.linalg.arrays import Floats, Ints
-from separatrix.linalg.jit import compiled
 from separatrix.linalg.kernel_cache import ActiveKernel
 from separatrix.linalg.kernel_gram import Gram
 from separatrix.linalg.kernel_matrix import KernelMatrix
 from separatrix.solvers import active_set, smo
+from separatrix.solvers.kernel_conditions import Assessment, assess
 from separatrix.solvers.status import Status
 
 _EPSILON = float(np.finfo(np.float64).eps)
@@ -23,17 +22,6 @@ _SMO_STEPS_PER_ROW = 40
 _CYCLES_PER_ROUND = 1_000_000
 _AUDITED_ROWS = 32
 _SIDES = np.arange(2)
-
-
-class Assessment(NamedTuple):
-    intercept: float
-    #: The largest r that can rise, less the smallest that can fall.
-    violation: float
-    #: The primal objective less the dual one.
-    excess: float
-    #: A generous guess at what the dual objective can still gain, usually far below `excess`.
-    prospect: float
-    n_free: int
 
 
 class Dual:
@@ -134,11 +122,9 @@ class Dual:
         return True
 
     def assess(self) -> Assessment:
-        #: How far each row is from wanting to move, for those that would rise and would fall.
-        self.comfort: Floats = np.empty((2, len(self.active)))
-        state = self.residual, self.coef, self.lower, self.upper
-        stride = 50 / max(self.reach * self.reach, 1e-300)
-        return Assessment(*_assess(*state, stride, self.comfort))
+        found = assess(self.residual, self.coef, self.lower, self.upper, self.reach * self.reach)
+        self.comfort = found.comfort_by_side
+        return found
 
     def gap(self, found: Assessment, noise: float = 0.0) -> float:
         """A bound on the relative distance to the optimum, if residuals err by about `noise`."""
@@ -247,30 +233,3 @@ class Dual:
         self.objective += float(gain)
         self._estimate_noise()
         return float(gain / self.objective) if self.objective else 0.0
-
-
-@compiled
-def _assess(
-    residual: Floats, coef: Floats, lower: Floats, upper: Floats, stride: float, comfort: Floats
-) -> tuple[float, float, float, float, int]:
-    """`stride` is how far a coefficient is thought to move, at most, for each unit of pull."""
-    highest, lowest, summed, n_free = -np.inf, np.inf, 0.0, 0
-    for i in range(len(coef)):
-        value, can_rise, can_fall = residual[i], coef[i] < upper[i], coef[i] > lower[i]
-        highest = max(highest, value if can_rise else -np.inf)
-        lowest = min(lowest, value if can_fall else np.inf)
-        summed += value if can_rise & can_fall else 0.0
-        n_free += can_rise & can_fall
-    # With no free coefficient, every intercept between the two ends is optimal.
-    intercept = summed / n_free if n_free else (highest + lowest) / 2
-
-    excess, prospect, rising, falling = 0.0, 0.0, comfort[0], comfort[1]
-    for i in range(len(coef)):
-        pull, headroom, legroom = residual[i] - intercept, upper[i] - coef[i], lower[i] - coef[i]
-        room = headroom if pull > 0 else -legroom if pull < 0 else 0.0
-        excess += room * abs(pull)
-        prospect += min(room, stride * abs(pull)) * abs(pull)
-        would_rise = (legroom == 0) | ((headroom > 0) & (pull > 0))
-        rising[i] = -pull if would_rise else np.inf
-        falling[i] = np.inf if would_rise else pull
-    return intercept, highest - lowest, excess, prospect, n_free

@@ -6,6 +6,7 @@ from separatrix.linalg.arrays import Floats, Ints
 from separatrix.linalg.kernel_cache import ActiveKernel
 from separatrix.linalg.kernel_matrix import KernelMatrix
 from separatrix.solvers import smo
+from separatrix.solvers.kernel_conditions import assess
 
 _LARGEST_BLOCK = 1200
 _SMO_STEPS_PER_ROW = 20
@@ -53,10 +54,6 @@ def held_out_in_one_block(
         if not smo.improve(block, sign - sums(refit), refit, lower, upper, enough, steps):
             return None
         partial = sums(refit)
-        residual = sign - partial
-        # A coefficient that only rounding keeps off its bound must not decide the intercept.
-        sliver = 1e-12 * np.abs(refit).max()
-        can_rise, can_fall = refit < upper - sliver, refit > lower + sliver
-        intercept = (residual[can_rise].max() + residual[can_fall].min()) / 2
+        intercept = assess(sign - partial, refit, lower, upper).intercept
         held_out_scores[near[is_out]] = partial[is_out] + intercept
     return held_out_scores

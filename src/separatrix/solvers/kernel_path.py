@@ -9,7 +9,6 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from separatrix.linalg.arrays import Floats, Ints
 from separatrix.linalg.jit import compiled
 from separatrix.linalg.kernel_matrix import StoredKernel
 from separatrix.solvers import active_set, smo
+from separatrix.solvers.kernel_conditions import Assessment, assess
 from separatrix.solvers.status import Status
 
 _LARGEST_BLOCK, _FIRST_BLOCK, _SMALLEST_BLOCK = 3000, 768, 128
@@ -27,15 +27,6 @@ _SMO_STEPS_PER_ROW = 40
 _EXACT, _VIOLATION_PER_TOL = 1e-7, 5.0
 #: Each round works on rows within this share of the violation, and cuts the violation to a share.
 _OUTER_WIDTH, _INNER_WIDTH, _REDUCTION = 0.05, 0.2, 0.05
-
-
-class _Assessment(NamedTuple):
-    intercept: float
-    violation: float
-    #: The primal objective less the dual one.
-    excess: float
-    #: How far each row is from wanting to move. It is negative for a row that does.
-    comfort: Floats
 
 
 @dataclass
@@ -48,10 +39,8 @@ class _Point:
     lower: Floats
     upper: Floats
 
-    def assess(self) -> _Assessment:
-        comfort = np.empty(len(self.coef))
-        found = _assess(self.residual, self.coef, self.lower, self.upper, comfort)
-        return _Assessment(*found, comfort)
+    def assess(self) -> Assessment:
+        return assess(self.residual, self.coef, self.lower, self.upper)
 
     def part(self, chosen: Ints, block: Floats) -> "_Point":
         return _Point(
@@ -117,7 +106,7 @@ def walk_costs(
 
 def _solve(
     point: _Point, block: _Block, sign: Floats, likely: Ints | None, enough: float, tol: float
-) -> _Assessment | None:
+) -> Assessment | None:
     limit = enough
     for _ in range(_MOST_ROUNDS):
         found = point.assess()
@@ -130,8 +119,7 @@ def _solve(
                 return found
             enough = min(found.violation / 2, finest)
         if likely is None or len(likely) == 0:
-            n_free = int(np.count_nonzero((point.lower < point.coef) & (point.coef < point.upper)))
-            most = _FIRST_BLOCK + max(2 * n_free, len(block.rows))
+            most = _FIRST_BLOCK + max(2 * found.n_free, len(block.rows))
             chosen = _nearest(found.comfort, point, found.violation * _OUTER_WIDTH, most)
             aim = found.violation * _REDUCTION * (found.violation > 1)
             if aim == 0 and len(chosen) < len(block.rows):
@@ -199,30 +187,6 @@ def _stretch(
 def _snapped(value: float, bound: float) -> float:
     """Rounding must not pass for a free coefficient, which would pin the intercept."""
     return bound if abs(value) >= abs(bound) * (1 - 1e-13) else value
-
-
-@compiled
-def _assess(
-    residual: Floats, coef: Floats, lower: Floats, upper: Floats, comfort: Floats
-) -> tuple[float, float, float]:
-    highest, lowest, summed, n_free, largest = -np.inf, np.inf, 0.0, 0, 0.0
-    for i in range(len(coef)):
-        largest = max(largest, abs(coef[i]))
-    sliver = 1e-12 * largest
-    for i in range(len(coef)):
-        can_rise, can_fall = upper[i] - coef[i] > sliver, coef[i] - lower[i] > sliver
-        highest = max(highest, residual[i] if can_rise else -np.inf)
-        lowest = min(lowest, residual[i] if can_fall else np.inf)
-        summed += residual[i] if can_rise & can_fall else 0.0
-        n_free += can_rise & can_fall
-    intercept, excess = summed / n_free if n_free else (highest + lowest) / 2, 0.0
-    for i in range(len(coef)):
-        pull, headroom, legroom = residual[i] - intercept, upper[i] - coef[i], coef[i] - lower[i]
-        excess += pull * (headroom if pull > 0 else -legroom)
-        comfort[i] = min(
-            -pull if headroom > sliver else np.inf, pull if legroom > sliver else np.inf
-        )
-    return intercept, highest - lowest, excess
 
 
 @compiled

@@ -18,7 +18,8 @@ import numpy as np
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import Floats, Ints
 from separatrix.linalg.kernel_gram import Gram
-from separatrix.solvers.kernel_dual import Assessment, Dual
+from separatrix.solvers.kernel_conditions import Assessment
+from separatrix.solvers.kernel_dual import Dual
 from separatrix.solvers.status import Monitor, Status, unmonitored
 
 #: Scores with more rounding error than this, in units of the margin, are not worth having.
@@ -90,18 +91,7 @@ def solve_kernel_svm(
 
 
 def _solution(dual: Dual, found: Assessment, gap: float, status: Status) -> KernelSolution:
-    intercept = _central_intercept(dual, found.intercept) if found.n_free <= 2 else found.intercept
-    scores = dual.sign - dual.all_residual + intercept
+    scores = dual.sign - dual.all_residual + found.intercept
     return KernelSolution(
-        dual.all_coef, intercept, scores, dual.noise, gap, status, dual.steps, dual.is_rough
+        dual.all_coef, found.intercept, scores, dual.noise, gap, status, dual.steps, dual.is_rough
     )
-
-
-def _central_intercept(dual: Dual, intercept: float) -> float:
-    """Bounds that balance only to rounding leave a sliver free, which must not decide it."""
-    coef, residual = dual.all_coef, dual.all_residual
-    sliver = 1e-12 * np.minimum(dual.all_upper - dual.all_lower, np.abs(coef).max())
-    can_rise, can_fall = dual.all_upper - coef > sliver, coef - dual.all_lower > sliver
-    if (can_rise & can_fall).any() or not (can_rise.any() and can_fall.any()):
-        return intercept
-    return float(residual[can_rise].max() + residual[can_fall].min()) / 2
