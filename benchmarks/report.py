@@ -88,7 +88,7 @@ def row(record: Record) -> list[str]:
         verdict(record),
         peer["setup"] + ("" if peer["tol"] is None else f", tol {peer['tol']:g}")
         if peer
-        else f"none was accurate within {record['patience']:.0f} s",
+        else f"none was accurate within {record['patience']:.0f} s" * bool(record["tried"]),
         f"{ours['error']:.0e} / {record['within']:.0e}".replace("0e+00", "0"),
         " / ".join("–" if size is None else f"{size:,.0f}" for size in memory),
     ]

@@ -18,7 +18,7 @@ from separatrix.linalg import pool
 from separatrix.linalg.arrays import Floats, Ints
 from separatrix.linalg.matrix import Matrix
 from separatrix.linalg.spread import Spread, each, total
-from separatrix.linalg.storage import as_matrix, narrowed, widened
+from separatrix.linalg.storage import as_matrix, compacted, narrowed, widened
 from separatrix.progress import gap_bar
 from separatrix.solvers.linear_svm import LinearSolution, solve_linear_svm
 from separatrix.solvers.linear_svm_passes import solve_in_passes
@@ -117,7 +117,7 @@ class LinearSVC(LinearClassifier):
         with pool.threads(self.n_jobs):
             data = self._training_data(X, y, sample_weight)
             narrow, kept = narrowed(data.X)
-            matrix = as_matrix(narrow)
+            matrix = as_matrix(compacted(narrow))
             chosen = np.broadcast_to(self.scale, data.X.shape[1])[kept]
             center, scale = column_scaling(matrix, data.frequency, chosen)
             if np.any(self.scale):

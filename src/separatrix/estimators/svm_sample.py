@@ -83,9 +83,11 @@ class Sample:
 
     def divide(self, dual_coef: Floats, costs: Floats) -> Floats:
         """Hand each member's multipliers to its rows, filling each to its bound before the next."""
+        divided = dual_coef[:, self.member_of]
         if len(self.rows) == len(self.used):
-            return dual_coef[:, self.member_of]
-        order = np.argsort(self.member_of, kind="stable")
+            return divided
+        repeated = np.flatnonzero(np.bincount(self.member_of)[self.member_of] > 1)
+        order = repeated[np.argsort(self.member_of[repeated], kind="stable")]
         members, weight = self.member_of[order], self._row_weight[order]
         first, running = np.searchsorted(members, members), np.cumsum(weight)
         room = costs[:, members] * (running - running[first] + weight[first])
@@ -94,7 +96,6 @@ class Sample:
         is_enough = (room >= np.abs(coef) * (1 - 1e-12)) | (np.diff(members, append=-1) != 0)
         totals = np.where(is_enough, coef, np.copysign(room, coef))
         is_first = first == np.arange(len(members))
-        divided = np.empty_like(coef)
         divided[:, order] = np.where(is_first, totals, np.diff(totals, prepend=0))
         return divided
 

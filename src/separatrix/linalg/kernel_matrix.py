@@ -61,6 +61,8 @@ class KernelMatrix(ABC):
     def _parts(self, length: int, other_length: int) -> list[slice]:
         """As few tasks as keep every thread busy, since each has set-up of its own."""
         cycles, threads = length * other_length * self.cost, pool.width()
+        if cycles < (_LONGEST_TASK if threads == 1 else 2 * _SHORTEST_TASK):
+            return [slice(0, length)]
         waves = cycles // (_LONGEST_TASK * threads)
         tasks = max(1, min(threads, cycles // _SHORTEST_TASK) + waves * threads)
         return [slice(*span) for span in pool.spans(length, math.ceil(length / tasks))]

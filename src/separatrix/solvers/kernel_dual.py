@@ -160,7 +160,7 @@ class Dual:
         return self.noise
 
     def shelve_settled_rows(self, found: Assessment) -> None:
-        if len(self.active) <= 2 * _SMALLEST_SET:
+        if len(self.active) <= 2 * _SMALLEST_SET or not self.objective:
             return
         is_settled = np.minimum(*self.comfort) > found.violation / 2
         if np.count_nonzero(is_settled) < len(self.active) / 5:
