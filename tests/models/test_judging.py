@@ -229,3 +229,14 @@ def test_a_class_weight_may_name_a_class_that_a_fold_lacks():
 def test_folds_and_groups_need_a_label_for_each_row(role, labels):
     with pytest.raises(sx.DataError, match=role):
         sx.logistic("y ~ a", table(), tune=True, **{role: labels})
+
+
+def test_a_new_threshold_is_never_saved_over_the_model_that_was_read(tmp_path, capsys):
+    path = tmp_path / "sex.sx"
+    sx.logistic("sex ~ body_mass_g", PENGUINS).save(path)
+    before = path.read_bytes()
+    with pytest.raises(SystemExit) as stopped:
+        main(["evaluate", str(path), str(PENGUINS), "--threshold", "0.3", "-o", str(path)])
+    assert stopped.value.code == 1
+    assert "input" in capsys.readouterr().err
+    assert path.read_bytes() == before

@@ -57,7 +57,7 @@ def run(
     from separatrix.tables.writing import check_destination
 
     if output is not None:
-        check_destination(output, [file_behind(data)])
+        check_destination(output, [file_behind(model), file_behind(data)])
     loaded = load(model)
     if choice:
         loaded = loaded.with_threshold(**choice, data=data, **shared)
