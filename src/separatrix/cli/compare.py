@@ -3,7 +3,7 @@
 import json
 from typing import Annotated, Literal
 
-from typer import Argument, Option
+from typer import Option
 
 from separatrix.cli import choosing, options
 from separatrix.cli.options import given
@@ -18,9 +18,7 @@ Examples:
 
 def run(
     data: options.Data,
-    formula: Annotated[
-        str | None, Argument(metavar="FORMULA", help='Such as "y ~ .". LIBSVM text needs none.')
-    ] = None,
+    formula: options.Formula = None,
     output: Annotated[
         str | None,
         Option("-o", "--output", metavar="MODEL", help="Fit the winner to all rows, and save it."),
@@ -35,13 +33,11 @@ def run(
     cv: choosing.Folds = None,
     groups: choosing.Groups = None,
     random_state: choosing.Seed = None,
-    event: Annotated[str | None, Option(metavar="LABEL", help="The class to predict.")] = None,
-    missing: Annotated[
-        Literal["drop", "impute", "error"], Option(help="What to do with missing values.")
-    ] = "drop",
-    weights: Annotated[str | None, Option(metavar="COLUMN", help="Weights of the rows.")] = None,
-    level: Annotated[float | None, Option(help="Confidence level.  [default: 0.95]")] = None,
-    n_jobs: Annotated[int | None, Option(help="How many threads.  [default: all]")] = None,
+    event: options.Event = None,
+    missing: options.Missing = "drop",
+    weights: options.Weights = None,
+    level: options.Confidence = None,
+    n_jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
     separator: options.Separator = None,
     decimal: options.Decimal = None,

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
-from typer import Argument, Option
+from typer import Option
 
 from separatrix.cli import choosing, options
 from separatrix.cli.options import given
@@ -21,9 +21,7 @@ Examples:
 
 def run(
     data: options.Data,
-    formula: Annotated[
-        str | None, Argument(metavar="FORMULA", help='Such as "y ~ .". LIBSVM text needs none.')
-    ] = None,
+    formula: options.Formula = None,
     model: Annotated[
         Literal["logistic", "svm"] | None,
         Option(help="By default logistic, or svm with --kernel or --budget."),
@@ -35,14 +33,12 @@ def run(
         str | None, Option(metavar="HTML", help="Write a report here, with cross-validation.")
     ] = None,
     as_json: options.Json = False,
-    event: Annotated[str | None, Option(metavar="LABEL", help="The class to predict.")] = None,
+    event: options.Event = None,
     cost: Annotated[
         float | None, Option("-C", "--cost", help="SVM: cost of slack. Logistic: 1/penalty.")
     ] = None,
-    missing: Annotated[
-        Literal["drop", "impute", "error"], Option(help="What to do with missing values.")
-    ] = "drop",
-    weights: Annotated[str | None, Option(metavar="COLUMN", help="Weights of the rows.")] = None,
+    missing: options.Missing = "drop",
+    weights: options.Weights = None,
     class_weight: Annotated[
         list[str] | None, Option(metavar="LABEL=WEIGHT", help="May be repeated; or 'balanced'.")
     ] = None,
@@ -76,7 +72,7 @@ def run(
     random_state: choosing.Seed = None,
     tol: Annotated[float | None, Option(help="The optimality gap to reach.")] = None,
     max_iter: Annotated[int | None, Option(help="The most steps to take.")] = None,
-    n_jobs: Annotated[int | None, Option(help="How many threads.  [default: all]")] = None,
+    n_jobs: options.Jobs = None,
     device: Annotated[
         str | None, Option(metavar="NAME", help="cuda, or such as cuda:1, to fit on a GPU.")
     ] = None,

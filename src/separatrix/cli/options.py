@@ -17,6 +17,17 @@ Scheduler = Annotated[
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
+Formula = Annotated[
+    str | None, Argument(metavar="FORMULA", help='Such as "y ~ .". LIBSVM text needs none.')
+]
+Event = Annotated[str | None, Option(metavar="LABEL", help="The class to predict.")]
+Missing = Annotated[
+    Literal["drop", "impute", "error"], Option(help="What to do with missing values.")
+]
+Weights = Annotated[str | None, Option(metavar="COLUMN", help="Weights of the rows.")]
+Jobs = Annotated[int | None, Option(help="How many threads.  [default: all]")]
+Confidence = Annotated[float | None, Option(help="Confidence level.  [default: 0.95]")]
+
 Separator = Annotated[str | None, Option(metavar="CHAR", help="What separates the cells.")]
 Decimal = Annotated[str | None, Option(metavar="CHAR", help="The decimal mark: . or ,")]
 TextEncoding = Annotated[

@@ -10,9 +10,9 @@ from separatrix.errors import DataError, NotSeparableError
 from separatrix.estimators import validation
 from separatrix.estimators.svm_base import PairwiseSVM, per_pair, round_up
 from separatrix.estimators.svm_sample import Pair, Sample
-from separatrix.estimators.svm_spaces import SMALL, Effort, PairFit, Space
+from separatrix.estimators.svm_spaces import Effort, PairFit, Space
 from separatrix.solvers.slack_budget import find_cost
-from separatrix.solvers.status import Status
+from separatrix.solvers.status import SMALL, Status
 
 #: The relative error in a total of slacks that is put down to rounding.
 _ROUNDING = 1e-10

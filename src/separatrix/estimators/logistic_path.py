@@ -12,13 +12,14 @@ from separatrix.linalg.arrays import Features, Floats
 from separatrix.linalg.storage import as_matrix
 from separatrix.solvers.logistic import Penalty, standardise
 from separatrix.solvers.logistic_path import walk_strengths
+from separatrix.solvers.status import SMALL
 
 #: With more columns, or fewer costs, a Hessian does not repay its keep.
 _MOST_COLUMNS, _FEWEST_COSTS = 400, 3
 #: Whole fits take the care that more extreme costs and weights need.
 _ORDINARY = 1e-12, 1e12
 #: As in a whole fit, a small problem goes on well past the tolerance.
-_SMALL, _SMALL_TOL = 1000, 1e-12
+_SMALL_TOL = 1e-12
 
 
 def suits(estimator: Any) -> bool:
@@ -55,7 +56,7 @@ def held_out_scores(
     penalty = Penalty(estimator.l1_ratio, 1 - estimator.l1_ratio, unit)
     problem, units = standardise(matrix, loss, moments, penalty, estimator.fit_intercept)
     shift = 0.0 if offset is None else np.ravel(offset)
-    tol = min(estimator.tol, _SMALL_TOL) if X.shape[0] <= _SMALL else estimator.tol
+    tol = min(estimator.tol, _SMALL_TOL) if X.shape[0] <= SMALL else estimator.tol
     for working in walk_strengths(problem, [1 / C for C in costs if high >= C], tol):
         coef = units.to_original(working)[0]
         yield X_new @ coef[1:] + (coef[0] + shift)

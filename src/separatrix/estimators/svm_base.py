@@ -21,12 +21,12 @@ from separatrix.estimators.hyperplane import Hyperplane
 from separatrix.estimators.linear_svc import warn_no_hyperplane
 from separatrix.estimators.scaling import column_scaling
 from separatrix.estimators.svm_sample import Pair, Sample
-from separatrix.estimators.svm_spaces import SMALL, Effort, KernelSpace, LinearSpace, PairFit, Space
+from separatrix.estimators.svm_spaces import Effort, KernelSpace, LinearSpace, PairFit, Space
 from separatrix.linalg import devices, pool
 from separatrix.linalg.arrays import Features, Floats
 from separatrix.linalg.kernel_points import Kernel
 from separatrix.linalg.storage import as_matrix, compacted, narrowed, widened
-from separatrix.solvers.status import Status
+from separatrix.solvers.status import SMALL, Status
 
 _MOST_CLASSES = 1000
 

@@ -17,12 +17,13 @@ from separatrix.estimators import svm_kernels, svm_scores
 from separatrix.estimators.base import TrainingData
 from separatrix.estimators.svc import SVC
 from separatrix.estimators.svm_sample import Pair, Sample
-from separatrix.estimators.svm_spaces import SMALL, Effort, KernelSpace, PairFit, Space
+from separatrix.estimators.svm_spaces import Effort, KernelSpace, PairFit, Space
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import Features, Floats, Ints
 from separatrix.linalg.kernel_gram import Gram
 from separatrix.linalg.kernel_store import KernelStore
 from separatrix.solvers.kernel_path import walk_costs
+from separatrix.solvers.status import SMALL
 
 _MOST_CLASSES_ON_ONE_MATRIX = 10
 #: With fewer costs, most of a whole kernel matrix would never be read.

@@ -17,10 +17,7 @@ from separatrix.linalg.matrix import Matrix
 from separatrix.solvers.kernel_folds import held_out_in_one_block, rebalanced
 from separatrix.solvers.kernel_svm import solve_kernel_svm
 from separatrix.solvers.linear_svm import solve_linear_svm
-from separatrix.solvers.status import Monitor, Status, unmonitored
-
-#: Problems of up to this many rows are solved to full precision, whatever the tolerance.
-SMALL = 1000
+from separatrix.solvers.status import SMALL, Monitor, Status, unmonitored
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Names for the array types that appear in signatures."""
+"""Names for the array types that appear in signatures, and float64's precision."""
 
 from typing import Any, TypeAlias
 
@@ -10,3 +10,5 @@ Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 #: A two-dimensional NumPy array or a SciPy CSR array, of float32 or float64.
 Features: TypeAlias = Any
+
+EPSILON = 2.0**-52

@@ -11,11 +11,10 @@ positive definite just when the basis has a unique solution.
 import numpy as np
 
 from separatrix.linalg import pool
-from separatrix.linalg.arrays import Floats, Ints
+from separatrix.linalg.arrays import EPSILON, Floats, Ints
 from separatrix.linalg.jit import compiled
 from separatrix.solvers.status import Status
 
-_EPSILON = float(np.finfo(np.float64).eps)
 _OPTIMAL, _PAUSED, _UNBOUNDED = range(3)
 _OPERATIONS_PER_CALL = 300_000_000
 _STEPS_PER_ROW = 40
@@ -41,7 +40,7 @@ def finish(block: Floats, target: Floats, coef: Floats, lower: Floats, upper: Fl
         rows = block[support, :size]
         residual = target - coef[support] @ rows
         squares = target**2 + coef[support] ** 2 @ np.square(rows, out=rows)
-        noise = 3 * _EPSILON * np.sqrt(squares)
+        noise = 3 * EPSILON * np.sqrt(squares)
         outcome, n_basic, taken = _pivot(
             block, shift, factor, basis, n_basic, residual, noise, coef, lower, upper
         )
@@ -108,7 +107,7 @@ def _pivot(
         if entering >= 0:
             own = block[entering, entering] + shift
             curvature = own - _dot(column, column, n_basic) + excess * excess * ones_norm
-            is_curved = curvature > 8 * _EPSILON * abs(own)
+            is_curved = curvature > 8 * EPSILON * abs(own)
             length = abs(residual[entering] - level) / curvature if is_curved else np.inf
             basis[n_basic], move[n_basic], n_moving = entering, sign, n_basic + 1
         for k in range(n_moving):
@@ -185,7 +184,7 @@ def _extend(
     own = block[joining, joining] + shift
     pivot = own - _dot(row, row, n_basic)
     row[n_basic], basis[n_basic] = np.sqrt(max(pivot, 0.0)), joining
-    return n_basic + 1 if pivot > 4 * _EPSILON * abs(own) else n_basic
+    return n_basic + 1 if pivot > 4 * EPSILON * abs(own) else n_basic
 
 
 @compiled

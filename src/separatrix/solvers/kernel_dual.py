@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from separatrix.linalg.arrays import Floats, Ints
+from separatrix.linalg.arrays import EPSILON, Floats, Ints
 from separatrix.linalg.kernel_cache import ActiveKernel
 from separatrix.linalg.kernel_gram import Gram
 from separatrix.linalg.kernel_matrix import KernelMatrix
@@ -15,7 +15,6 @@ from separatrix.solvers import active_set, smo
 from separatrix.solvers.kernel_conditions import Assessment, assess
 from separatrix.solvers.status import Status
 
-_EPSILON = float(np.finfo(np.float64).eps)
 _SMALLEST_SET, _LARGEST_SET, _LARGEST_STIFF_SET = 192, 1024, 2048
 _SMO_STEPS_PER_ROW = 40
 #: About what a few rounds cost in overhead, however little they do.
@@ -84,7 +83,7 @@ class Dual:
         most, curvature = (bound / coef[support]).min(), coef @ scores
         factor = min(most, (self.sign @ coef) / curvature if curvature > 0 else 1.0)
         scaled = coef[support] * factor
-        coef[support] = np.where(scaled / bound > 1 - 8 * _EPSILON, bound, scaled)
+        coef[support] = np.where(scaled / bound > 1 - 8 * EPSILON, bound, scaled)
         self.all_residual = self.sign - factor * scores
 
     def _subtract_change(self, among: Ints, change: Floats) -> None:
@@ -146,7 +145,7 @@ class Dual:
         self.noise = float(np.finfo(self.matrix.dtype).eps * self.reach * np.sqrt(terms @ terms))
         self.peak_noise = max(self.peak_noise, self.noise)
         #: The violation below which there is only rounding.
-        self.floor = 200 * _EPSILON + (0 if self.is_rough else self.noise_multiple * self.noise)
+        self.floor = 200 * EPSILON + (0 if self.is_rough else self.noise_multiple * self.noise)
 
     def measure_noise(self, found: Assessment) -> float:
         """The typical error of the residuals that matter, which are those nearest the margin."""

@@ -20,10 +20,8 @@ from separatrix.solvers.linear_svm_exact import can_pivot, pivot_rounds, tempere
 from separatrix.solvers.linear_svm_newton import is_narrow, newton_stages
 from separatrix.solvers.linear_svm_problem import InseparableError, Point, Problem
 from separatrix.solvers.linear_svm_sweeps import coordinate_sweeps
-from separatrix.solvers.status import Monitor, Status, unmonitored
+from separatrix.solvers.status import SMALL, Monitor, Status, unmonitored
 
-#: Up to this many rows, a fit goes on to full precision whatever `tol` is.
-_EXACT_ROWS = 1000
 _FULL_PRECISION = 1e-12
 
 
@@ -60,7 +58,7 @@ def solve_linear_svm(
     with pool.threads(), np.errstate(all="ignore"):
         problem = Problem(X, sign, upper, squared)
         _check_range(problem)
-        is_exact = problem.is_hard or len(sign) <= _EXACT_ROWS
+        is_exact = problem.is_hard or len(sign) <= SMALL
         aim = min(tol, _FULL_PRECISION) if is_exact else tol
         best, status, steps = _first_point(problem, start), Status.STALLED, 0
         try:

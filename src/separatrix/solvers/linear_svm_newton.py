@@ -18,10 +18,10 @@ import numpy as np
 from scipy.linalg import lapack
 
 from separatrix.linalg import pool
-from separatrix.linalg.arrays import Bools, Floats, Ints
+from separatrix.linalg.arrays import EPSILON, Bools, Floats, Ints
 from separatrix.linalg.jit import compiled
 from separatrix.linalg.matrix import Matrix
-from separatrix.solvers.linear_svm_problem import EPSILON, Point, Problem, sum_terms
+from separatrix.solvers.linear_svm_problem import Point, Problem, sum_terms
 
 _MOST_STAGES = 120
 _MOST_STEPS = 60

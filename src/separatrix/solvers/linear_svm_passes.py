@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from separatrix.linalg.arrays import Floats, Ints
+from separatrix.linalg.arrays import EPSILON, Floats, Ints
 from separatrix.linalg.hinge import Hinge
 from separatrix.linalg.matrix import Matrix
 from separatrix.linalg.rows import Rows
@@ -21,7 +21,6 @@ from separatrix.linalg.spread import add, each, total
 from separatrix.linalg.spread_rows import as_loss, paired
 from separatrix.solvers import newton
 from separatrix.solvers.linear_svm import LinearSolution, solve_linear_svm
-from separatrix.solvers.linear_svm_problem import EPSILON
 from separatrix.solvers.logistic import Penalty, Units, standardise
 from separatrix.solvers.smooth import Problem, Stopping
 from separatrix.solvers.status import Monitor, Status

@@ -13,11 +13,10 @@ import math
 import numpy as np
 
 from separatrix.linalg import pool
-from separatrix.linalg.arrays import Floats, Ints
+from separatrix.linalg.arrays import EPSILON, Floats, Ints
 from separatrix.linalg.jit import compiled
 from separatrix.solvers.status import Status
 
-_EPSILON = 2.0**-52
 _WORK_PER_CALL = 1 << 26
 _OPTIMAL, _UNFINISHED, _UNBOUNDED = 0, 1, 2
 
@@ -65,7 +64,7 @@ class Basis:
             outcome, self.rank, pivots = _pivot(
                 self.rows, self.sign, self.low, self.high, self.signed, self.pull, self.excess,
                 self.members, self.rank, self.Q, self.R, self.move, self.coef,
-                slop * _EPSILON, min(per_call, limit),
+                slop * EPSILON, min(per_call, limit),
             )  # fmt: skip
             self.pivots += pivots
             if outcome == _OPTIMAL:
@@ -80,7 +79,7 @@ class Basis:
         differences = self.rows[self.members[:count]] - self.rows[self.members[0]]
         move = self.move[:count]
         size = np.abs(move).sum() * np.abs(differences).max(axis=0)
-        return bool(np.all(np.abs(move @ differences) <= 64 * _EPSILON * count * size))
+        return bool(np.all(np.abs(move @ differences) <= 64 * EPSILON * count * size))
 
 
 @compiled
@@ -152,7 +151,7 @@ def _solve_basis(
     # The other rows set β only in the directions that the basis leaves open.
     _project_out(Q, rank, coef, along)
     for j in range(p):
-        if rank == p or abs(coef[j]) <= 4 * _EPSILON * noise[j]:
+        if rank == p or abs(coef[j]) <= 4 * EPSILON * noise[j]:
             coef[j] = 0.0
     for _ in range(3):  # A solve and two refinements.
         for k in range(rank):
@@ -252,7 +251,7 @@ def _append(rows: Floats, members: Ints, rank: int, Q: Floats, R: Floats, move: 
             size = 0.0
             for place in range(1, rank + 2):
                 size += abs(rows[members[place], j] - rows[anchor, j])
-            if abs(new[j]) > 16 * _EPSILON * growth * size > 0:
+            if abs(new[j]) > 16 * EPSILON * growth * size > 0:
                 R[rank, rank] = norm
                 for column in range(p):
                     new[column] /= norm

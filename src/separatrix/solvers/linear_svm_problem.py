@@ -14,11 +14,9 @@ from functools import cached_property
 
 import numpy as np
 
-from separatrix.linalg.arrays import Floats
+from separatrix.linalg.arrays import EPSILON, Floats
 from separatrix.linalg.jit import compiled
 from separatrix.linalg.matrix import Matrix
-
-EPSILON = 2.0**-52
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from separatrix.solvers.firth import FirthRows
 from separatrix.solvers.metrics import HessianSource, Metric
 from separatrix.solvers.separation import Separation, maximise_likelihood
 from separatrix.solvers.smooth import Problem, Solution, Stopping
-from separatrix.solvers.status import Status
+from separatrix.solvers.status import SMALL, Status
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def fit_logistic(
     problem, units = standardise(matrix, loss, moments, penalty, intercept)
     aliased, separation = np.zeros(matrix.shape[1], bool), None
     penalised = penalty.l1 > 0 or penalty.l2 > 0
-    small = matrix.stored <= (500_000 if matrix.shape[0] <= 1000 else 20_000)
+    small = matrix.stored <= (500_000 if matrix.shape[0] <= SMALL else 20_000)
     stopping = replace(stopping, precise=small or not penalised)
     if not penalised:
         problem = _identified(problem)

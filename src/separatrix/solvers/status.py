@@ -1,8 +1,11 @@
-"""What every solver says about how it ended, and how it reports on the way."""
+"""What every solver says about how it ended, how it reports, and when it goes past `tol`."""
 
 from collections.abc import Callable
 from enum import Enum, auto
 from typing import TypeAlias
+
+#: Problems of up to this many rows are solved to full precision, whatever the tolerance.
+SMALL = 1000
 
 #: Called with the current relative gap, once per outer step.
 Monitor: TypeAlias = Callable[[float], None]

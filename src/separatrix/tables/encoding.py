@@ -64,11 +64,6 @@ class Encoding:
     def formula(self) -> Formula:
         return expand(self.text, self.dot)
 
-    @cached_property
-    def named_columns(self) -> tuple[str, ...]:
-        """The columns that the formula itself names."""
-        return tuple(expand(self.text).mentioned)
-
     def learn(self, inputs: Mapping[str, Values], weight: Floats | None, *, impute: bool) -> Self:
         """Learn fills, levels and polynomials from these rows alone."""
         formula = self.formula
