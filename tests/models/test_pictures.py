@@ -18,7 +18,7 @@ from references import EXAMPLES
 
 import separatrix as sx
 from separatrix.cli import main
-from separatrix.models.pictures import KINDS
+from separatrix.models.plot_methods import KINDS
 from separatrix.plots import canvas
 
 PENGUINS = EXAMPLES / "penguins.csv"

@@ -14,8 +14,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import separatrix as sx
-from separatrix.plots import boundary, field, points, radial
-from separatrix.plots.view import view_of
+from separatrix.plots import boundary, field, radial_grid
+from separatrix.plots.boundaries import points
+from separatrix.plots.matrix_view import view_of
 
 
 def blobs(classes=2, columns=2, rows=120, seed=0):
@@ -111,7 +112,7 @@ def test_the_factored_radial_grid_equals_the_scores(classes, columns, scale, see
     ticks = {f"x{columns - 1}": 1e6 + np.arange(-3.0, 4), "x0": 1e6 + np.arange(-2.0, 3)}
     grid = np.tile(np.quantile(X, 0.5, axis=0, method="lower"), (35, 1))
     grid[:, -1], grid[:, 0] = (part.ravel() for part in np.meshgrid(*ticks.values()))
-    found = radial.pair_scores(view_of(fitted, X, y), {}, ticks)
+    found = radial_grid.pair_scores(view_of(fitted, X, y), {}, ticks)
     assert pytest.approx(fitted.decision_function(grid).reshape(35, -1), abs=1e-6) == found.T
 
 

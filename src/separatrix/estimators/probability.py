@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from separatrix.estimators import validation
+
 
 def sigmoid(score: Any) -> Any:
     """The probability ``1 / (1 + exp(-score))`` whose log-odds are `score`. It never overflows.
@@ -38,6 +40,12 @@ def odds(probability: Any) -> Any:
     """
     with np.errstate(divide="ignore"):
         return np.divide(_checked(probability), np.subtract(1, probability))
+
+
+def critical_value(level: float) -> float:
+    """How many standard errors a confidence interval at this level reaches each way."""
+    validation.check_number("level", level, 0, 1)
+    return float(-special.ndtri((1 - level) / 2))
 
 
 def _checked(probability: Any) -> Any:

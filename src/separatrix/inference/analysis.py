@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 
 from separatrix.estimators import validation
-from separatrix.inference import diagnostics, effects, ratios, statistics
+from separatrix.estimators.probability import critical_value
+from separatrix.formatting.table import Table
+from separatrix.inference import diagnostics, marginal, ratios, statistics
 from separatrix.inference.covariance import Covariance, covariance
+from separatrix.inference.design import INTERCEPT
+from separatrix.inference.gathering import gather
 from separatrix.inference.intervals import predicted_intervals, profile_intervals
-from separatrix.inference.sample import gather
-from separatrix.inference.summaries import INTERCEPT, Summary
-from separatrix.inference.table import Table
+from separatrix.inference.summaries import Summary
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import Floats, Ints
 
@@ -77,7 +79,7 @@ class Inference:
         return [t for t in self.terms if not any(set(t.split(":")) < each for each in joint)]
 
     def _effects(self) -> Iterable[tuple[tuple[str, str], Floats]]:
-        changes, found = effects.of_columns(self.sample, self.terms.values())
+        changes, found = marginal.of_columns(self.sample, self.terms.values())
         return zip(zip(self.names, changes, strict=True), found, strict=True)
 
     def _require_unpenalised(self, what: str, likelihood: bool = False) -> None:
@@ -103,7 +105,7 @@ class Inference:
     ) -> Summary:
         """Estimates, intervals, odds ratios and measures of fit. See `separatrix.summary`."""
         validation.check_choice("intervals", intervals, ("wald", "profile"))
-        effects.critical_value(level)
+        critical_value(level)
         sample, fitted = self.sample, self.sample.estimator
         robust = errors not in (None, "model") or clusters is not None
         if robust:
@@ -193,7 +195,7 @@ class Inference:
         self.sample.require_rows("A marginal effect")
         with self._threads():
             spread = self._covariance(errors, clusters)
-            return effects.effects_table(list(self._effects()), spread, self.classes, level)
+            return marginal.effects_table(list(self._effects()), spread, self.classes, level)
 
     def predict_intervals(
         self,

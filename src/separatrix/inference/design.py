@@ -16,6 +16,7 @@ from separatrix.linalg import pool
 from separatrix.linalg.arrays import Floats, Ints
 from separatrix.linalg.matrix import Matrix, Response
 
+INTERCEPT = "(Intercept)"
 _CELLS_PER_PIECE = 1 << 18
 
 

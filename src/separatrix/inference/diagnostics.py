@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import xlogy
 
+from separatrix.formatting.table import Table
 from separatrix.inference.likelihood import sensitivity, softmax
 from separatrix.inference.sample import Sample
-from separatrix.inference.table import Table
 from separatrix.linalg.arrays import Floats, Ints
 
 #: Leverage this near to 1 is 1.

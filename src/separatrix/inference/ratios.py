@@ -7,11 +7,11 @@ import numpy as np
 from scipy import linalg
 
 from separatrix.errors import DataError
+from separatrix.formatting.table import Table
 from separatrix.inference import statistics
 from separatrix.inference.design import Design
 from separatrix.inference.profile import restricted_maximum
 from separatrix.inference.sample import Refit, Sample
-from separatrix.inference.table import Table
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import Floats, Ints
 

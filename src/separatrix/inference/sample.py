@@ -1,6 +1,5 @@
 """A fitted estimator reunited with its rows, and restated in standard coordinates."""
 
-import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -9,8 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.errors import DataError
-from separatrix.estimators import blocks, validation
 from separatrix.estimators.logistic import LogisticRegression
 from separatrix.inference.design import Basis, Design
 from separatrix.inference.likelihood import (
@@ -24,15 +21,13 @@ from separatrix.linalg import pool
 from separatrix.linalg.arrays import Features, Floats, Ints
 from separatrix.linalg.matrix import Moments
 from separatrix.linalg.rows import Expansion
-from separatrix.linalg.spread import Spread, each, total
+from separatrix.linalg.spread import Spread, total
 from separatrix.linalg.spread_matrix import needs_memory
 from separatrix.linalg.spread_rows import paired
-from separatrix.linalg.storage import as_matrix
 from separatrix.solvers.logistic import Penalty, fit_logistic
 from separatrix.solvers.smooth import Stopping
 from separatrix.solvers.status import Status
 
-_ROWS_FOR_MOMENTS = 4096
 #: A rough condition number of the information, above which errors could lose their eighth digit.
 _DELICATE = 1e8
 
@@ -177,7 +172,7 @@ class Sample:
         coef = np.column_stack([fitted.intercept_, fitted.coef_])
         if self.penalised:
             return coef
-        coef = _against_first(coef)
+        coef = against_first(coef)
         known = np.zeros(coef.shape, bool)
         known[:, basis.positions] = True
         if (null := self._inverse[1]).size:
@@ -185,9 +180,7 @@ class Sample:
             doubt = np.linalg.norm(contrast @ null.reshape(len(coef), basis.size, -1), axis=2)
             known[:, basis.positions] = doubt <= 1e-7 * np.linalg.norm(contrast, axis=1)
         coef = np.where(known, coef, np.nan)
-        direction = _against_first(
-            np.column_stack([fitted.direction_intercept_, fitted.direction_])
-        )
+        direction = against_first(np.column_stack([fitted.direction_intercept_, fitted.direction_]))
         return np.where(direction == 0, coef, np.copysign(np.inf, direction))
 
     @cached_property
@@ -240,124 +233,9 @@ class Sample:
         return bool(step @ step <= max(1e-7, 100 * self.estimator.gap_) * (1 - self.value))
 
 
-def gather(
-    fitted: Any, X: Any, y: Any, sample_weight: Any, offset: Any, trials: Any, kind: str | None
-) -> Sample:
-    """Read the rows exactly as `fit` did, and check that they are the ones that it saw."""
-    if not isinstance(fitted, LogisticRegression):
-        raise TypeError(
-            f"Inference needs a fitted separatrix.LogisticRegression, not {type(fitted).__name__}. "
-            "For a Pipeline, pass its last step and the transformed X; for a formula model, call "
-            "its own summary()."
-        )
-    validation.check_choice("weight_kind", kind, (None, "frequency", "sampling"))
-    X, y, sample_weight, offset, trials = blocks.aligned(
-        X, y=y, sample_weight=sample_weight, offset=offset, trials=trials
-    )
-    reader = copy.copy(fitted)
-    reader.device = None  # It follows the features, since this machine may lack the fit's device.
-    features = fitted._features(X, fitting=False, check_finite=False)
-    features, loss, frequency = reader._read(features, y, sample_weight, offset, trials)
-    if reader.classes_.tolist() != fitted.classes_.tolist():
-        raise DataError(
-            f"y has the classes {reader.classes_.tolist()[:20]}, and the fit has "
-            f"{fitted.classes_.tolist()[:20]}. Pass the y that was given to fit."
-        )
-    copies = blocks.per_row(validation.as_frequencies, features, sample_weight)
-    weighted = sample_weight is not None and kind != "frequency"
-    if weighted and kind is None:
-        weighted = bool(total(lambda w, loss: (w % 1 * loss.weight).any(), copies, loss, join=max))
-    if trials is not None:
-        trials = blocks.per_row(validation.as_numbers, features, "trials", trials)
-
-    if fitted.aliased_.all() and not fitted.fit_intercept:
-        raise DataError("Every column is zero and there is no intercept, so nothing was estimated.")
-
-    with pool.threads(fitted.n_jobs):
-        if not loss.weight_range[0]:
-            fitted._reject_non_finite(features)
-        fitted, basis = copy.copy(fitted), _basis(fitted, features, loss.weight)
-        sample = each(_sample, fitted, basis, features, loss, frequency, copies, trials, weighted)
-        if isinstance(sample, Spread):
-            sample = _whole(sample, fitted, basis, features, loss, weighted)
-        if not math.isfinite(sample.value):
-            fitted._reject_non_finite(features)
-        if fitted.converged_ and not fitted.penalised and not sample.is_at_optimum():
-            raise DataError(
-                "These are not the data that the model was fitted to: its coefficients do not "
-                "maximise their likelihood. Pass the same rows, with the same weights, offset and "
-                "trials, that were given to fit."
-            )
-    return sample
-
-
-def _sample(
-    fitted: LogisticRegression, basis: Basis, features: Features, loss: Any, frequency: Floats,
-    copies: Floats, trials: Floats | None, weighted: bool,
-) -> Sample | None:  # fmt: skip
-    n_rows, rows = features.shape[0], np.flatnonzero(loss.weight)
-    if not len(rows):
-        return None
-    if len(rows) < n_rows:
-        features, loss, frequency = features[rows], loss.take(rows), frequency[rows]
-        copies, trials = copies[rows], None if trials is None else trials[rows]
-    copies = np.ones(len(rows)) if weighted else copies
-    return Sample(
-        *_fit_to_rows(fitted, basis, features, loss),
-        n_rows=n_rows,
-        rows=rows,
-        copies=copies,
-        trials=trials,
-        share=frequency / frequency.sum(),
-        class_weighted=not np.allclose(loss.weight, frequency, rtol=1e-12, atol=0),
-        sampling_weighted=weighted,
-        n_used=len(rows),
-        n_copies=float(copies.sum()),
-    )
-
-
-def _whole(
-    parts: Spread, fitted: LogisticRegression, basis: Basis, X: Any, loss: Any, weighted: bool
-) -> Sample:
-    """The sample of which each block holds a part."""
-    n_used, n_copies, class_weighted = total(
-        lambda part: part and (part.n_used, part.n_copies, part.class_weighted), parts
-    )
-    by_row = (each(getattr, parts, name) for name in ("rows", "copies", "trials", "share"))
-    facts = bool(class_weighted), weighted, n_used, n_copies, parts
-    return Sample(*_fit_to_rows(fitted, basis, X, loss), X.shape[0], *by_row, *facts)  # type: ignore[call-arg]
-
-
-def _fit_to_rows(
-    fitted: LogisticRegression, basis: Basis, features: Features, loss: Any
-) -> tuple[LogisticRegression, Likelihood, Floats]:
-    signs = each(limit_signs, fitted, features) if fitted.direction_.any() else None
-    likelihood = Likelihood(basis.design(as_matrix(features)), loss, fitted.firth, signs)
-    coef = _against_first(np.column_stack([fitted.intercept_, fitted.coef_]))
-    return fitted, likelihood, basis.parameters(coef[:, 1:], coef[:, 0]).ravel()
-
-
-def _against_first(coef: Floats) -> Floats:
+def against_first(coef: Floats) -> Floats:
+    """Many classes' coefficients, less those of the first class, which is the reference."""
     return coef if len(coef) == 1 else coef[1:] - coef[0]
-
-
-def _basis(fitted: LogisticRegression, features: Features, weight: Floats) -> Basis:
-    matrix = as_matrix(features)
-    # Any centre and scale near the true ones will do, so a tall table gives them from a few rows.
-    moments = None
-    is_tall = isinstance(weight, np.ndarray) and len(weight) > 10 * _ROWS_FOR_MOMENTS
-    if is_tall and not fitted.direction_.any():
-        some = np.arange(0, len(weight), len(weight) // _ROWS_FOR_MOMENTS)
-        moments = matrix.take(some).moments(weight[some])
-    if moments is None or not (moments.spread > 0).all():
-        moments = matrix.moments(weight)
-    if not np.isfinite(moments.mean + moments.spread).all():
-        fitted._reject_non_finite(features)
-    intercept = bool(fitted.fit_intercept)
-    center = moments.mean if intercept else np.zeros(matrix.shape[1])
-    size = moments.spread if intercept else np.hypot(moments.mean, moments.spread)
-    scale = np.where(size > 0, np.maximum(size, 1e-300), np.maximum(np.abs(center), 1))
-    return Basis(center, scale, np.flatnonzero(~fitted.aliased_), intercept)
 
 
 def limit_signs(fitted: LogisticRegression, features: Features) -> Floats | None:

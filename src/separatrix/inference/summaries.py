@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 
 from separatrix.estimators import validation
-from separatrix.inference import display
+from separatrix.estimators.probability import critical_value
+from separatrix.formatting.markup import Html
+from separatrix.formatting.plain import jsonable
+from separatrix.formatting.table import Table
+from separatrix.inference import summary_display
 from separatrix.inference.covariance import Covariance
 from separatrix.inference.design import Basis
-from separatrix.inference.effects import critical_value, wald
 from separatrix.inference.statistics import Statistics
-from separatrix.inference.table import Table, plain
+from separatrix.inference.wald import wald
 from separatrix.linalg.arrays import Floats
 
-INTERCEPT = "(Intercept)"
 _STATUSES = ("estimated", "aliased", "+inf", "-inf", "undetermined")
 _TEXT = ("terms", "classes", "equations", "notes")
 
@@ -135,33 +137,32 @@ class Summary:
             "event": self.event,
             "classes": list(self.classes),
             "reference": self.classes[0] if len(self.equations) < len(self.classes) else None,
-            **{name: plain(value) for name, value in vars(self.statistics).items()},
+            **jsonable(self.statistics),
             "penalty": self.penalty and dict(self.penalty),
             "errors": self.covariance and self.covariance.kind,
             "intervals": self.covariance and ("wald" if self.profile is None else "profile"),
-            "level": plain(self.level),
+            "level": jsonable(self.level),
             "coefficients": self.coefficients.to_dicts(),
             "notes": list(self.notes),
         }
 
     def __repr__(self) -> str:
-        return display.text(self)
+        return summary_display.text(self)
 
-    def _repr_html_(self) -> str:
-        return display.html(self)
-
-    def to_html(self) -> str:
+    def to_html(self) -> Html:
         """A fragment of HTML, in which every name is escaped."""
-        return display.html(self)
+        return summary_display.html(self)
+
+    _repr_html_ = to_html
 
     def to_state(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """JSON values and named arrays from which `from_state` rebuilds this. No row is in them."""
         values = {name: getattr(self, name) for name in (*_TEXT, "method", "aliased", "penalty")}
         values |= {
             "title": self.title,
-            "level": plain(self.level),
+            "level": jsonable(self.level),
             "steps": {term: float(step) for term, step in self.steps.items()},
-            "statistics": {name: plain(value) for name, value in vars(self.statistics).items()},
+            "statistics": jsonable(self.statistics),
         }
         arrays: dict[str, Any] = {"estimate": self.estimate}
         if self.profile is not None:

@@ -10,22 +10,23 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from html import escape
 from typing import Any, Unpack
 
 import numpy as np
-from scipy import special
 
 from separatrix.estimators.logistic import LogisticRegression
+from separatrix.estimators.probability import critical_value
 from separatrix.estimators.svc import SVC
+from separatrix.formatting import markup
+from separatrix.formatting.plain import jsonable
 from separatrix.linalg.arrays import Floats
-from separatrix.models import evaluation, fitting, folding, judgement_text, tuner
+from separatrix.models import evaluation, fitting, folding, tuner
+from separatrix.models.display import comparison_text
 from separatrix.models.model import Model
 from separatrix.models.procedure import Procedure
 from separatrix.selection import metrics, ranking
 from separatrix.selection.folds import Cut
 from separatrix.selection.measures import SCORERS
-from separatrix.selection.plain import jsonable
 from separatrix.selection.predictions import Predictions
 from separatrix.tables.dataset import Dataset
 from separatrix.tables.options import ReadingOptions, require_choice
@@ -108,10 +109,10 @@ class Comparison:
         return jsonable(facts | {"contenders": contenders})
 
     def __repr__(self) -> str:
-        return judgement_text.comparison(self)
+        return comparison_text.text(self)
 
     def _repr_html_(self) -> str:
-        return f"<pre>{escape(repr(self))}</pre>"
+        return markup.preformatted(repr(self))
 
 
 def compare(
@@ -151,7 +152,7 @@ def compare(
     """
     scoring = SCORERS[scoring][0] if scoring in SCORERS else scoring
     require_choice("scoring", scoring, _CRITERIA)
-    metrics.critical_value(level)
+    critical_value(level)
     procedures = _procedures(models, scoring, random_state, n_jobs)
     source = fitting.read(formula, data, event, weights, missing, cv, groups, reading)
     rows = source.rows
@@ -265,7 +266,7 @@ class _Shares:
         spread = max(ranking.standard_error(influence, self._counts), across_folds)
         if less is not None:  # As in McNemar's test, so that a handful of rows proves little.
             spread = math.hypot(spread, value / math.sqrt(self._counts.sum()))
-        reach = float(special.ndtri((1 + level) / 2)) * spread
+        reach = critical_value(level) * spread
         return Estimate(value, value - reach, value + reach, spread)
 
 

@@ -14,15 +14,17 @@ import polars as pl
 
 from separatrix.errors import DataError
 from separatrix.estimators.logistic import LogisticRegression
+from separatrix.formatting.table import Table
 from separatrix.inference.analysis import lr_test
 from separatrix.inference.summaries import Summary
-from separatrix.inference.table import Table
 from separatrix.linalg.cluster import is_dask
 from separatrix.linalg.spread import each
-from separatrix.models import description, scoring, training
-from separatrix.models.inference import FormulaInference, InferenceMethods
-from separatrix.models.judging import JudgingMethods
-from separatrix.models.pictures import PictureMethods
+from separatrix.models import scoring, training
+from separatrix.models.display import fit_facts, fit_text
+from separatrix.models.evaluation_methods import EvaluationMethods
+from separatrix.models.formula_inference import FormulaInference
+from separatrix.models.inference_methods import InferenceMethods
+from separatrix.models.plot_methods import PlotMethods
 from separatrix.models.record import Record
 from separatrix.tables import frames, pieces, streaming, writing
 from separatrix.tables.account import DataAccount
@@ -42,7 +44,7 @@ class _Training:
     rows: Dataset
 
 
-class Model(PictureMethods, JudgingMethods, InferenceMethods):
+class Model(PlotMethods, EvaluationMethods, InferenceMethods):
     """What `logistic`, `svm` and `load` return. Print it for an account of the fit.
 
     Attributes
@@ -182,7 +184,7 @@ class Model(PictureMethods, JudgingMethods, InferenceMethods):
 
     def to_dict(self) -> dict[str, Any]:
         """The account of the fit as valid JSON. A logistic model's has its summary's keys too."""
-        return description.to_dict(self, self._summary)
+        return fit_facts.to_dict(self, self._summary)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model file, which `separatrix.load` reads."""
@@ -191,7 +193,7 @@ class Model(PictureMethods, JudgingMethods, InferenceMethods):
         files.save(self, writing.check_model_destination(path, [self._source]))
 
     def __repr__(self) -> str:
-        return description.text(self, self._summary)
+        return fit_text.text(self, self._summary)
 
     def _reading(self, given: ReadingOptions) -> Reading:
         settings = self.record.settings

@@ -14,12 +14,13 @@ from matplotlib.lines import Line2D
 from matplotlib.textpath import text_to_path
 from matplotlib.transforms import ScaledTranslation
 
-from separatrix.inference.table import printable
+from separatrix.formatting.text import printable
 
-INK, GREY, FAINT = "#1f2933", "#5f6b76", "#e3e7eb"
+INK, GREY, MUTED, FAINT = "#1f2933", "#5f6b76", "#c3cad1", "#e3e7eb"
 #: After Okabe and Ito's palette for colour-blind readers, with a darker last colour.
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#5b4a42")
 BLUE, ORANGE = PALETTE[:2]
+SHADES = colors.LinearSegmentedColormap.from_list("shades", ["#ffffff", "#7db8dc", "#00507e"])
 #: Eight shapes against seven colours give 56 classes a look of their own.
 MARKERS = ("o", "^", "s", "D", "v", "p", "<", ">")
 DASHED, DOTTED = (0, (4, 3)), (0, (1, 2))

@@ -15,7 +15,7 @@ from separatrix.estimators import validation
 from separatrix.estimators.logistic import LogisticRegression
 from separatrix.estimators.svm_base import PairwiseSVM
 from separatrix.linalg.arrays import Floats, Ints
-from separatrix.plots import radial
+from separatrix.plots import radial_grid
 from separatrix.plots.view import Feature, Rows, View
 
 _TINY, _FAR = 1e-12, 1e6
@@ -111,7 +111,7 @@ def field_over(
 ) -> Field:
     """The field on the grid of two features' `ticks`, with a row for each of the second's."""
     across, up = ticks.values()
-    if (pairs := radial.pair_scores(view, held, ticks)) is None:
+    if (pairs := radial_grid.pair_scores(view, held, ticks)) is None:
         mesh = dict(zip(ticks, (part.ravel() for part in np.meshgrid(across, up)), strict=True))
         flat = field_at(view, rule, {**held, **mesh}, len(across) * len(up))
     elif len(view.classes) == 2:

@@ -7,9 +7,10 @@ import numpy as np
 
 from separatrix.estimators import validation
 from separatrix.estimators.logistic import LogisticRegression
+from separatrix.formatting.table import Table
 from separatrix.inference.analysis import summary as summarise
-from separatrix.inference.summaries import INTERCEPT, Summary
-from separatrix.inference.table import Table
+from separatrix.inference.design import INTERCEPT
+from separatrix.inference.summaries import Summary
 from separatrix.linalg.arrays import Floats, Ints
 from separatrix.plots import canvas
 from separatrix.plots.canvas import BLUE, GREY

@@ -1,17 +1,19 @@
 """Figures of how well a fit predicts. They draw what `selection.metrics` has measured."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from matplotlib.colors import LinearSegmentedColormap
 
 from separatrix.errors import DataError
 from separatrix.linalg.arrays import Floats
-from separatrix.plots import canvas
+from separatrix.plots import canvas, field
 from separatrix.plots.canvas import BLUE, DASHED, DOTTED, FAINT, GREY, INK, ORANGE, Entry
-from separatrix.plots.judged import Judged, judged
-from separatrix.selection.metrics import ClassMetrics
+from separatrix.plots.matrix_view import view_of
+from separatrix.plots.view import Viewable
+from separatrix.selection.metrics import ClassMetrics, Metrics, measure
+from separatrix.selection.predictions import Predictions
 from separatrix.selection.ranking import Curve
 
 _SIZE = (5.4, 4.6)
@@ -19,7 +21,25 @@ _UNIT = (-0.02, 1.02)
 _MOST_CURVES = len(canvas.PALETTE)
 _MOST_NUMBERED, _MOST_TABULATED = 12, 50
 _REFERENCE = {"color": GREY, "linewidth": 0.9, "linestyle": DASHED}
-SHADES = LinearSegmentedColormap.from_list("shades", ["#ffffff", "#7db8dc", "#00507e"])
+
+
+@dataclass(frozen=True)
+class _Judged:
+    """Whatever a user hands to one of these figures, as metrics that say where they are from."""
+
+    metrics: Metrics
+    #: Which rows were judged, as a sentence.
+    basis: str
+    #: The probability or score from which the event is predicted, if that is known.
+    threshold: float | None = None
+
+    @property
+    def classes(self) -> list[str]:
+        return list(map(str, self.metrics.classes))
+
+    @property
+    def names(self) -> list[str]:
+        return list(map(canvas.class_name, self.classes))
 
 
 def roc(fitted: Any, data: Any = None, y: Any = None, *, ax: Any = None) -> Any:
@@ -38,7 +58,7 @@ def roc(fitted: Any, data: Any = None, y: Any = None, *, ax: Any = None) -> Any:
     -------
     matplotlib Axes
     """
-    found = judged(fitted, data, y)
+    found = _judged(fitted, data, y)
 
     def name(own: ClassMetrics) -> str:
         has_interval = len(found.classes) == 2 and bool(np.isfinite(own.auc_low))
@@ -56,7 +76,7 @@ def roc(fitted: Any, data: Any = None, y: Any = None, *, ax: Any = None) -> Any:
 
 def precision_recall(fitted: Any, data: Any = None, y: Any = None, *, ax: Any = None) -> Any:
     """Draw precision against recall, over all thresholds. The arguments are as in `roc`."""
-    found = judged(fitted, data, y)
+    found = _judged(fitted, data, y)
     ax, entries, notes = _per_class(
         ax, found, lambda c: (c.sensitivity, c.precision), lambda own: "", drawstyle="steps-pre"
     )
@@ -70,13 +90,13 @@ def precision_recall(fitted: Any, data: Any = None, y: Any = None, *, ax: Any = 
     return ax
 
 
-def _subject(found: Judged) -> str:
+def _subject(found: _Judged) -> str:
     return f" for {canvas.short(found.names[1], 24)}" if len(found.classes) == 2 else ""
 
 
 def _per_class(
     ax: Any,
-    found: Judged,
+    found: _Judged,
     place: Callable[[Curve | ClassMetrics], tuple[Any, Any]],
     name: Callable[[ClassMetrics], str],
     **style: Any,
@@ -95,7 +115,7 @@ def _per_class(
         xs, ys = place(metrics.curves[own.label])
         ys = np.where(np.isnan(ys), ys[min(1, len(ys) - 1)], ys)
         if own not in named:
-            ax.plot(xs, ys, color="#c3cad1", linewidth=0.7, zorder=1, **style)
+            ax.plot(xs, ys, color=canvas.MUTED, linewidth=0.7, zorder=1, **style)
             continue
         look = canvas.series(len(entries))
         ax.plot(xs, ys, linewidth=2 if is_binary else 1.6, gid="curve", **look | style)
@@ -112,7 +132,7 @@ def _per_class(
 
 def calibration(fitted: Any, data: Any = None, y: Any = None, *, ax: Any = None) -> Any:
     """Draw how often things happen against their predicted probability. See `roc`."""
-    found = judged(fitted, data, y)
+    found = _judged(fitted, data, y)
     bins, is_binary = found.metrics.calibration, len(found.classes) == 2
     if bins is None:
         raise ValueError("This fit gives no probabilities to check. Fit with probability=True.")
@@ -137,7 +157,7 @@ def calibration(fitted: Any, data: Any = None, y: Any = None, *, ax: Any = None)
 
 def thresholds(fitted: Any, data: Any = None, y: Any = None, *, ax: Any = None) -> Any:
     """Draw the error, and its two kinds, against the threshold. The arguments are as in `roc`."""
-    found = judged(fitted, data, y)
+    found = _judged(fitted, data, y)
     if len(found.classes) != 2:
         raise ValueError("A threshold lies between two classes. Fit one against the rest: event=.")
     metrics, (other, event) = found.metrics, (canvas.short(c, 18) for c in found.names)
@@ -173,7 +193,7 @@ def thresholds(fitted: Any, data: Any = None, y: Any = None, *, ax: Any = None) 
 
 def confusion(fitted: Any, data: Any = None, y: Any = None, *, ax: Any = None) -> Any:
     """Draw the table of observed against predicted classes. The arguments are as in `roc`."""
-    found = judged(fitted, data, y)
+    found = _judged(fitted, data, y)
     counts, classes = found.metrics.confusion, found.classes
     notes = [found.basis, "Shading is the share of each row."]
     shares = counts / np.where(counts.any(axis=1), counts.sum(axis=1), 1)[:, None]
@@ -187,7 +207,7 @@ def confusion(fitted: Any, data: Any = None, y: Any = None, *, ax: Any = None) -
     is_crowded = max(map(len, classes)) * size > 44
     ax = canvas.axes(ax, (5.4, min(3.6 + 0.2 * size, 5.8) + 0.7 * is_crowded))
     edges = np.arange(size + 1) - 0.5
-    look = {"cmap": SHADES, "vmin": 0, "vmax": 1, "edgecolors": FAINT, "linewidth": 0.3}
+    look = {"cmap": canvas.SHADES, "vmin": 0, "vmax": 1, "edgecolors": FAINT, "linewidth": 0.3}
     cells = ax.pcolormesh(edges, edges, np.sqrt(shares), **look)
     ax.set(xlim=(edges[0], edges[-1]), ylim=(edges[-1], edges[0]))
     if size <= _MOST_NUMBERED:
@@ -212,3 +232,32 @@ def _write_cells(ax: Any, counts: Floats, shares: Floats) -> None:
         text += f"\n{shares[row, column]:.1%}" * (size <= 4)
         color = "white" if shares[row, column] > 0.5 else INK if count else GREY
         ax.text(column, row, text, ha="center", va="center", fontsize=fontsize, color=color)
+
+
+def _judged(fitted: Any, data: Any, y: Any) -> _Judged:
+    if isinstance(fitted, Viewable):
+        fitted = fitted.evaluate(data)
+    if isinstance(fitted, Metrics):
+        return _Judged(fitted, _basis(fitted), getattr(fitted, "threshold", None))
+
+    view = view_of(fitted, data, y)
+    rule, count = field.rule_of(view), len(view.codes)
+    scores = field.scores(view, view.rows)
+    predicted = scores.argmax(axis=1) if scores.ndim == 2 else field.of_two(scores, rule).winner
+    said = Predictions(view.codes, predicted, scores, rule.is_probability, np.ones(count))
+    basis = f"On the {count:,} rows given. If the fit saw them, expect worse on new rows."
+    return _Judged(measure(said, view.classes), basis, rule.threshold)
+
+
+def _basis(metrics: Any) -> str:
+    """A model's evaluation knows which rows it is of."""
+    if not hasattr(metrics, "basis"):
+        return ""
+    rows = f"{metrics.n_rows - sum(metrics.left_out.values()):,}"
+    return {
+        "training": f"On the {rows} training rows: expect worse on new ones.",
+        "partly training": f"On {rows} rows, some of them training rows: expect worse on new ones.",
+        "validation": f"On the {rows} rows that chose the threshold.",
+        "test": f"On {rows} test rows.",
+        "cross-validated": f"Cross-validated: {rows} rows in {metrics.n_folds} folds.",
+    }[metrics.basis]

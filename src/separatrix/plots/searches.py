@@ -13,7 +13,6 @@ from separatrix.estimators import validation
 from separatrix.linalg.arrays import Floats
 from separatrix.plots import canvas
 from separatrix.plots.canvas import GREY, INK, ORANGE
-from separatrix.plots.performance import SHADES
 from separatrix.selection.measures import MEASURES
 from separatrix.selection.tuning import Tuning
 
@@ -153,7 +152,7 @@ def _map(
     behind = sign * (mean - best)
     norm = PowerNorm(0.5, 0, np.nanquantile(behind, 0.85) or np.nanmax(behind) or 1e-3, clip=True)
     edges = (np.arange(len(values) + 1) - 0.5 for values in (across, up))
-    shades = SHADES.reversed().with_extremes(bad="#c3cad1")
+    shades = canvas.SHADES.reversed().with_extremes(bad=canvas.MUTED)
     cells = ax.pcolormesh(*edges, behind, cmap=shades, norm=norm, edgecolors="white", lw=0.3)
 
     def legible(value: float) -> str:

@@ -18,6 +18,8 @@ class Measure:
     needs_probabilities: bool = False
     #: Whether it is undefined, or misleading, on a fold of one class.
     needs_both_classes: bool = False
+    #: Whether it is a share of the rows, and so is shown as a percentage.
+    is_share: bool = False
 
 
 def _balanced_error(predictions: Predictions) -> float:
@@ -35,12 +37,14 @@ def _f1(predictions: Predictions) -> float:
 
 
 MEASURES = {
-    "error": Measure("error", Predictions.error, True),
-    "balanced_error": Measure("balanced error", _balanced_error, True, needs_both_classes=True),
-    "auc": Measure("AUC", _auc, False, needs_both_classes=True),
-    "f1": Measure("F1", _f1, False, needs_both_classes=True),
-    "log_loss": Measure("log-loss", Predictions.log_loss, True, needs_probabilities=True),
-    "brier": Measure("Brier score", Predictions.brier, True, needs_probabilities=True),
+    "error": Measure("error", Predictions.error, is_loss=True, is_share=True),
+    "balanced_error": Measure(
+        "balanced error", _balanced_error, is_loss=True, needs_both_classes=True, is_share=True
+    ),
+    "auc": Measure("AUC", _auc, is_loss=False, needs_both_classes=True),
+    "f1": Measure("F1", _f1, is_loss=False, needs_both_classes=True),
+    "log_loss": Measure("log-loss", Predictions.log_loss, is_loss=True, needs_probabilities=True),
+    "brier": Measure("Brier score", Predictions.brier, is_loss=True, needs_probabilities=True),
 }
 
 #: scikit-learn's scorers that are ``shift + factor * measure``, as (measure, shift, factor).

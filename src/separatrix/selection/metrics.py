@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import special
 
-from separatrix.estimators import validation
+from separatrix.estimators.probability import critical_value
+from separatrix.formatting.plain import jsonable
 from separatrix.linalg.arrays import Floats
 from separatrix.selection import ranking
-from separatrix.selection.plain import jsonable
 from separatrix.selection.predictions import Predictions
 
 _BINS, _LEAST_ROWS_PER_BIN = 10, 10
@@ -130,11 +129,6 @@ def measure(predictions: Predictions, classes: Sequence[Any], level: float = 0.9
             for k in judged[:_MOST_CLASSES_WITH_CURVES]
         },
     )
-
-
-def critical_value(level: float) -> float:
-    validation.check_number("level", level, 0, 1)
-    return float(special.ndtri((1 + level) / 2))
 
 
 def class_rates(confusion: Floats) -> Floats:

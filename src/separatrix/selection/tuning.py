@@ -10,8 +10,8 @@ import numpy as np
 from sklearn.exceptions import FitFailedWarning
 
 from separatrix.errors import DataError
+from separatrix.formatting.plain import jsonable
 from separatrix.linalg.arrays import Floats
-from separatrix.selection.plain import jsonable
 
 Rule = Literal["best", "one_se"]
 RULES = ("best", "one_se")

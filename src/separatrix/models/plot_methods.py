@@ -3,12 +3,12 @@
 import inspect
 import os
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from separatrix.errors import DataError
 from separatrix.inference.summaries import Summary
+from separatrix.models.display import fit_html
 from separatrix.tables import writing
 from separatrix.tables.account import listing
 from separatrix.tables.options import ReadingOptions
@@ -24,7 +24,9 @@ _OF_EVALUATE = ("cv", "groups", "weights", "level", "random_state")
 _DOTS_PER_INCH = 160
 
 
-class PictureMethods:
+class PlotMethods:
+    """A part of `Model`. Its private methods make it a `plots.view.Viewable`."""
+
     def plot(
         self: Any,
         kind: str | None = None,
@@ -56,7 +58,7 @@ class PictureMethods:
         matplotlib Axes
         """
         from separatrix import plots
-        from separatrix.models.view import Source
+        from separatrix.models.formula_view import Source
         from separatrix.plots import canvas
 
         kind = _kind(self, kind)
@@ -121,38 +123,29 @@ class PictureMethods:
         -------
         Path
         """
-        from separatrix.models import report
+        from separatrix.models.report.page import page
 
         target = report_path(path, [self._source, file_behind(data), file_behind(test)])
-        page = report.page(self, data, test, cv, groups, summary, title, reading)
+        html = page(self, data, test, cv, groups, summary, title, reading)
         with writing.atomically(target) as file:
-            file.write(page.encode("utf-8"))
+            file.write(html.encode("utf-8"))
         return target
 
     def _repr_html_(self: Any) -> str:
-        from separatrix.models import sections
-
-        return sections.card(self)
+        return fit_html.card(self, self._summary)
 
     def _view(self: Any, data: Any) -> "View":
-        from separatrix.models import view
+        from separatrix.models import formula_view
 
-        return view.view_of(self, data)
+        return formula_view.view_of(self, data)
 
     def _readable_summary(self: Any, data: Any) -> tuple[Summary, Mapping[str, str]]:
-        from separatrix.models import view
-        from separatrix.plots.canvas import class_name
+        from separatrix.models import formula_view
 
-        summary = self._summary
-        if data is not None or self._training is not None:
-            steps = view.natural_steps(self._view(data))
-            steps = {term: steps[term] for term in summary.terms if term in steps}
-            summary = summary.with_options(steps=steps | summary.steps)
-        if summary.event is not None and self.response.kind != "counts":
-            classes = [class_name(label, self.response.label) for label in summary.classes]
-            summary = replace(summary, classes=classes, equations=classes[1:])
-        levels = view.levels_of(self.encoding).items()
-        return summary, {name: "{}: {} vs {}".format(*parts) for name, parts in levels}
+        rows = None if data is None and self._training is None else self._view(data)
+        levels = formula_view.levels_of(self.encoding).items()
+        names = {name: "{}: {} vs {}".format(*parts) for name, parts in levels}
+        return formula_view.readable_summary(self, self._summary, rows), names
 
 
 def report_path(

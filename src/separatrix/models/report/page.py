@@ -2,7 +2,6 @@
 
 import copy
 import math
-import re
 import warnings
 from collections.abc import Iterable, Iterator
 from importlib import metadata, resources
@@ -11,23 +10,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from separatrix.errors import DataError
-from separatrix.inference import display
+from separatrix.formatting.markup import Html, bullets, join, table, tag
+from separatrix.formatting.text import amount, fixed, percent
 from separatrix.inference.summaries import Summary
-from separatrix.inference.table import Table
 from separatrix.linalg.spread_matrix import needs_memory
-from separatrix.models import (
-    description,
-    evaluation,
-    findings,
-    judgement_text,
-    report_figures,
-    sections,
-    training,
-)
+from separatrix.models import labelled, overlap, training
+from separatrix.models.display import choice_text, evaluation_text, fit_html, fit_text
 from separatrix.models.evaluation import Evaluation
-from separatrix.models.judgement_text import fixed, percent
-from separatrix.models.markup import Html, bullets, join, scrolling, table, tag
 from separatrix.models.model import _Training
+from separatrix.models.report import figures, findings
 from separatrix.tables.options import ReadingOptions
 from separatrix.tables.streaming import SpreadDataset
 
@@ -35,7 +26,6 @@ if TYPE_CHECKING:
     from separatrix.models.model import Model
 
 _FOLDS_IF_TUNED = 5
-_MOST_CLASSES_LISTED = 200
 _HEAD = Html(
     '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
     '<meta http-equiv="Content-Security-Policy" '
@@ -77,10 +67,10 @@ def page(
         _section("How well it predicts", _performance(found)),
         _section("How its settings were chosen", _choices(model)),
         _section("The data", _data(model)),
-        _section("The fit in detail", _details(model, summary)),
+        _section("The fit in detail", [fit_html.details(model, summary)]),
         tag("footer", f"Made by Separatrix {metadata.version('separatrix')}."),
     ]
-    style = Html(resources.files(__package__).joinpath("report.css").read_text("utf-8"))
+    style = Html(resources.files(__package__).joinpath("style.css").read_text("utf-8"))
     head = tag("head", _HEAD, tag("title", title), tag("style", style))
     return f"<!doctype html>\n{tag('html', head, tag('body', tag('main', *body)), lang='en')}\n"
 
@@ -99,12 +89,12 @@ def _with_rows(model: "Model", data: Any, groups: Any, reading: ReadingOptions) 
             needs_memory("A report")
         return holder
     options = model._reading(reading)
-    rows = evaluation.rows_to_refit(model, data, options, None, groups)[0]
+    rows = labelled.rows_to_refit(model, data, options, None, groups)[0]
     holder._training = _Training(data, options, rows)
     design, saved = rows.encode(model.encoding), model.record.checksum
     is_same = len(rows.y) == model.account.n_used and not design.notes.noted.any()
     if is_same and saved is not None:
-        is_same = math.isclose(training.checksum(design.X) or 0, saved, rel_tol=1e-11)
+        is_same = overlap.is_same(training.checksum(design.X) or 0, saved)
     if not is_same:
         raise DataError(
             f"{rows.account.source} is not the table that this model was fitted to, "
@@ -145,8 +135,8 @@ def _section(heading: str, parts: Iterable[str]) -> Html:
     return tag("section", tag("h2", heading), content) if content else Html()
 
 
-def _figures(figures: Iterable[Html]) -> Html:
-    return tag("div", *figures, class_="figures")
+def _grid(images: Iterable[Html]) -> Html:
+    return tag("div", *images, class_="figures")
 
 
 def _tiles(model: "Model", found: Evaluation) -> Html:
@@ -181,7 +171,7 @@ def _meaning(model: "Model", summary: Summary | None) -> Iterator[Html]:
             "same. These are patterns in the data, which need not be causes.",
         )
         yield bullets(findings.of_logistic(model, summary))
-    yield _figures(report_figures.of_fit(model))
+    yield _grid(figures.of_fit(model))
 
 
 def _performance(found: Evaluation) -> Iterator[Html]:
@@ -193,21 +183,21 @@ def _performance(found: Evaluation) -> Iterator[Html]:
             f"to the others. This is cross-validation.{again}",
         )
     else:
-        used = judgement_text.rows_used(found.n_rows, found.left_out, found.source)
+        used = evaluation_text.rows_used(found.n_rows, found.left_out, found.source)
         yield tag("p", f"This is {found.basis} performance, on {used}.")
-    yield bullets([*findings.of_performance(found), *judgement_text.left_out(found.left_out)])
-    yield _figures(report_figures.of_performance(found))
-    if len(found.classes) <= _MOST_CLASSES_LISTED:
+    yield bullets([*findings.of_performance(found), *evaluation_text.left_out(found.left_out)])
+    yield _grid(figures.of_performance(found))
+    if len(found.classes) <= evaluation_text.MOST_CLASSES_LISTED:
         rows = [
             [
-                *(str(c.label), f"{c.weight:,.0f}"),
+                *(str(c.label), amount(c.weight)),
                 *map(percent, (c.sensitivity, c.precision)),
                 *map(fixed, (c.f1, c.auc)),
             ]
             for c in found.by_class
         ]
         head = ["class", "rows", "sensitivity", "precision", "F1", "AUC"]
-        yield table(f"{found.basis.capitalize()} figures for each class", head, rows)
+        yield table(f"{found.basis.capitalize()} figures for each class", [head, *rows])
     if found.log_loss is not None and found.brier is not None:
         scores = f"Log-loss {fixed(found.log_loss)}; Brier score {fixed(found.brier)}."
         yield tag(
@@ -216,25 +206,11 @@ def _performance(found: Evaluation) -> Iterator[Html]:
 
 
 def _choices(model: "Model") -> Iterator[Html]:
-    said = (
-        re.sub(": evaluate with .*", ".", line) for line in judgement_text.choices(model.record)
-    )
-    yield bullets(findings.without_flags(line.strip()) for line in said)
+    yield bullets(map(str.strip, choice_text.choices(model.record, advise=False)))
     if model.tuning is not None:
-        yield _figures(report_figures.of_tuning(model))
+        yield _grid(figures.of_tuning(model))
 
 
 def _data(model: "Model") -> Iterator[Html]:
-    heading, *facts = description._data_lines(model)
-    yield tag("p", f"{heading.removeprefix('Data: ')}.")
-    yield bullets(findings.without_flags(fact.strip()) for fact in facts)
-
-
-def _details(model: "Model", summary: Summary | None) -> Iterator[Html]:
-    if summary is None:
-        yield sections.svm_details(model)
-    for part in display._parts(summary) if summary else ():
-        if isinstance(part, Table):
-            yield scrolling(Html(part._repr_html_()))
-        else:
-            yield tag("p", *sections.lines(part))
+    yield tag("p", f"{fit_text.data_used(model)}.")
+    yield bullets(map(findings.without_flags, fit_text.data_facts(model)))

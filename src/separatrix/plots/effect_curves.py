@@ -8,14 +8,16 @@ from scipy import special
 
 from separatrix.errors import DataError
 from separatrix.estimators.logistic import LogisticRegression
+from separatrix.estimators.probability import critical_value
 from separatrix.inference.analysis import summary as summarise
-from separatrix.inference.effects import critical_value
 from separatrix.inference.intervals import predicted_intervals
 from separatrix.inference.summaries import Summary
 from separatrix.linalg.arrays import Floats
-from separatrix.plots import canvas, field, points
+from separatrix.plots import canvas, field
+from separatrix.plots.boundaries import points
 from separatrix.plots.canvas import DOTTED, GREY
-from separatrix.plots.view import Feature, View, Viewable, view_of
+from separatrix.plots.matrix_view import view_of
+from separatrix.plots.view import Feature, View, Viewable
 
 _MOST_CURVES = len(canvas.PALETTE)
 _MOST_LEVELS = 25

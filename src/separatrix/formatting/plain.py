@@ -10,12 +10,14 @@ import numpy as np
 
 def jsonable(value: Any) -> Any:
     """Dataclasses become dictionaries, arrays become lists, and NaN and infinity become null."""
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
     if dataclasses.is_dataclass(value):
         value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
+        return jsonable(value.tolist())
     if isinstance(value, Mapping):
         return {str(key): jsonable(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [jsonable(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    return value

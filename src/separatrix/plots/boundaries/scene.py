@@ -8,9 +8,9 @@ import numpy as np
 from separatrix.estimators.hyperplane import Hyperplane
 from separatrix.linalg.arrays import Floats
 from separatrix.plots import canvas
+from separatrix.plots.boundaries.points import Points
 from separatrix.plots.canvas import DASHED, INK, Entry
 from separatrix.plots.field import Rule, span
-from separatrix.plots.points import Points
 from separatrix.plots.view import Feature, View
 
 #: Candidates avoid the first two colours, which are the classes'.

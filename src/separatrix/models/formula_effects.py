@@ -12,7 +12,7 @@ import numpy as np
 
 from separatrix.errors import DataError
 from separatrix.estimators.logistic_input import as_offset
-from separatrix.inference import effects
+from separatrix.inference import marginal
 from separatrix.inference.likelihood import score_shift, softmax
 from separatrix.inference.sample import Sample, limit_signs
 from separatrix.linalg.arrays import Floats
@@ -47,7 +47,7 @@ class ColumnEffects:
 
     @cached_property
     def _of_matrix(self) -> tuple[list[str], list[Floats]]:
-        return effects.of_columns(self.sample, (np.array(t.span) for t in self.encoding.terms))
+        return marginal.of_columns(self.sample, (np.array(t.span) for t in self.encoding.terms))
 
     def _as_main_effect(self, name: str) -> list[tuple[str, Floats]] | None:
         formula = self.encoding.formula
@@ -120,4 +120,4 @@ class ColumnEffects:
         offset = as_offset(encoded.offset, count, len(sample.estimator.coef_))
         shift = score_shift(offset, limit_signs(sample.estimator, encoded.X))
         scores = design.scores(sample.estimate.reshape(-1, sample.basis.size))
-        return effects.mean_probability(design, softmax(scores, shift)[0], sample.share / per)
+        return marginal.mean_probability(design, softmax(scores, shift)[0], sample.share / per)

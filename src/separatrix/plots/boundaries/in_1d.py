@@ -7,10 +7,11 @@ import numpy as np
 from scipy import special
 
 from separatrix.linalg.arrays import Floats
-from separatrix.plots import canvas, field, points
+from separatrix.plots import canvas, field
+from separatrix.plots.boundaries import points
+from separatrix.plots.boundaries.scene import BOUNDARY, MARGIN, Scene
 from separatrix.plots.canvas import DASHED, DOTTED, GREY, INK
 from separatrix.plots.field import Rule
-from separatrix.plots.scene import BOUNDARY, MARGIN, Scene
 
 
 def draw(ax: Any, scene: Scene, shade: str) -> None:

@@ -12,7 +12,7 @@ from separatrix.estimators.base import Classifier
 from separatrix.linalg.storage import as_matrix
 from separatrix.plots import canvas
 from separatrix.plots.canvas import DOTTED, GREY
-from separatrix.plots.view import view_of
+from separatrix.plots.matrix_view import view_of
 from separatrix.selection import grids
 from separatrix.selection.paths import with_parameters
 
@@ -88,7 +88,7 @@ def coefficient_path(
     ax, entries = canvas.axes(ax), []
     ax.axhline(0, color=GREY, linewidth=0.6)
     if len(largest) > _MOST_NAMED:
-        ax.plot(costs, paths[:, _MOST_NAMED:], color="#c3cad1", linewidth=0.7, zorder=1)
+        ax.plot(costs, paths[:, _MOST_NAMED:], color=canvas.MUTED, linewidth=0.7, zorder=1)
     equations = _equations(own, view.classes)
     for place, index in enumerate(largest[:_MOST_NAMED]):
         equation, column = divmod(index, len(spread))

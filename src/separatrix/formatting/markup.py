@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from html import escape
 
-from separatrix.inference.table import printable
+from separatrix.formatting.text import printable
 
 _PADDING = "padding:0.15em 0.6em"
 
@@ -22,15 +22,22 @@ def tag(name: str, *children: str, **attributes: str) -> Html:
     return Html(f"<{name}{listed}>" + ("" if name == "img" else f"{join(children)}</{name}>"))
 
 
+def paragraph(lines: Iterable[str]) -> Html:
+    """One line under another."""
+    return tag("p", *[part for line in lines for part in (Html("<br>"), line)][1:])
+
+
+def preformatted(text: str) -> Html:
+    return Html(f"<pre>{escape(text)}</pre>")
+
+
 def bullets(lines: Iterable[str]) -> Html:
     items = [tag("li", line) for line in lines]
     return tag("ul", *items) if items else Html()
 
 
-def table(
-    title: str, head: Sequence[str], rows: Iterable[Sequence[str]], left: Sequence[int] = (0,)
-) -> Html:
-    """Columns are set to the right, except for those in `left`."""
+def table(title: str, rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> Html:
+    """The first row is the heading. Columns are set to the right, except for those in `left`."""
 
     def line(name: str, cells: Sequence[str]) -> Html:
         sides = (
@@ -39,10 +46,7 @@ def table(
         return tag("tr", *(tag(name, c, style=side) for c, side in zip(cells, sides, strict=True)))
 
     caption = tag("caption", title, style="caption-side:top;text-align:left;font-weight:bold")
-    body = tag("tbody", *(line("td", row) for row in rows))
-    return scrolling(tag("table", caption, tag("thead", line("th", head)), body))
-
-
-def scrolling(content: Html) -> Html:
-    """A table that is wider than a phone scrolls by itself, and the page does not."""
-    return tag("div", content, class_="wide", style="overflow-x:auto")
+    body = tag("tbody", *(line("td", row) for row in rows[1:]))
+    whole = tag("table", caption, tag("thead", line("th", rows[0])), body)
+    # A table that is wider than a phone scrolls by itself, and the page does not.
+    return tag("div", whole, class_="wide", style="overflow-x:auto")

@@ -9,9 +9,10 @@ from matplotlib.colors import to_rgba
 from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
 from separatrix.linalg.arrays import Floats
-from separatrix.plots import canvas, field, points
+from separatrix.plots import canvas, field
+from separatrix.plots.boundaries import points
+from separatrix.plots.boundaries.scene import Scene
 from separatrix.plots.canvas import DASHED, FAINT, GREY, INK
-from separatrix.plots.scene import Scene
 from separatrix.plots.view import Feature, View
 
 _CORNERS = np.array(list(product((0.0, 1.0), repeat=3)))

@@ -1,16 +1,19 @@
 """A formula model as figures see it: each axis is a column of the table, in its own units."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
 from separatrix.errors import DataError
+from separatrix.inference.summaries import Summary
 from separatrix.linalg.arrays import Floats, Ints
-from separatrix.models import evaluation, training
-from separatrix.plots.view import Feature, MatrixView, Rows, View
+from separatrix.models import labelled, training
+from separatrix.plots.canvas import class_name
+from separatrix.plots.matrix_view import MatrixView
+from separatrix.plots.view import Feature, Rows, View
 from separatrix.tables.account import counted
 from separatrix.tables.columns import ColumnReader, filled
 from separatrix.tables.encoding import Design, Encoding
@@ -58,7 +61,8 @@ def view_of(model: "Model", data: Any) -> View:
     view.classes, view.shares, view.notes = model.response.classes, shares, rows.notes
     view.response = model.response.label if shares is None else ""
     view.threshold = model.threshold
-    names = plain_names(model.encoding)
+    # As "island: Dream", where R's name is "islandDream".
+    names = {name: "{}: {}".format(*parts) for name, parts in levels_of(model.encoding).items()}
     view.column_names = [names.get(name, name) for name in model.encoding.names]
     y = training.estimator_labels(model.response)[rows.y] if shares is None else rows.y
     given = {"y": y, "sample_weight": rows.weight, "offset": design.offset, "trials": rows.trials}
@@ -68,7 +72,7 @@ def view_of(model: "Model", data: Any) -> View:
 
 def _labelled(model: "Model", source: Source) -> Labelled:
     if source.data is None:
-        own = evaluation._own_rows(model, None).rows
+        own = labelled.own_rows(model, None).rows
         return Labelled(own.inputs, own.y, own.trials, own.weight)
     reading, columns = model._reading(source.reading), model.encoding.columns
     with open_table(source.data, reading) as table:
@@ -82,7 +86,7 @@ def _labelled(model: "Model", source: Source) -> Labelled:
     inputs = {c.name: reader.read(c, batch.frame[places[c.name]], notes) for c in columns}
     design = model.encoding.apply(inputs, notes)
     known = Batch(pl.DataFrame([batch.frame[places[name]] for name in outcome]), batch.places)
-    truth = evaluation._read_truth(model, table, reading, known, outcome, weights, design)
+    truth = labelled.read_truth(model, table, reading, known, outcome, weights, design)
     kept, n_lost = np.flatnonzero(~notes.noted), int(notes.noted.sum())
     if not len(kept):
         why = notes.text[0] if n_lost else "it has none"
@@ -92,7 +96,19 @@ def _labelled(model: "Model", source: Source) -> Labelled:
     return Labelled({name: v[kept] for name, v in inputs.items()}, y, trials, weight, said)
 
 
-def natural_steps(view: View) -> dict[str, float]:
+def readable_summary(model: "Model", summary: Summary, rows: View | None) -> Summary:
+    """With classes named for a sentence and, given rows, odds ratios for steps that suit them."""
+    if rows is not None:
+        steps = _natural_steps(rows)
+        steps = {term: steps[term] for term in summary.terms if term in steps}
+        summary = summary.with_options(steps=steps | summary.steps)
+    if summary.event is None or model.response.kind == "counts":
+        return summary
+    classes = [class_name(label, model.response.label) for label in summary.classes]
+    return replace(summary, classes=classes, equations=classes[1:])
+
+
+def _natural_steps(view: View) -> dict[str, float]:
     """A power of ten near each numeric column's spread: a ratio per gram or dollar is 1.000."""
     steps = {}
     for name in view.names[:1000]:
@@ -114,11 +130,6 @@ def levels_of(encoding: Encoding) -> dict[str, tuple[str, str, str]]:
                 for column, level in zip(term.span, levels[1:], strict=True):
                     found[encoding.names[column]] = term.label, level, levels[0]
     return found
-
-
-def plain_names(encoding: Encoding) -> dict[str, str]:
-    """As "island: Dream", where R's name is "islandDream"."""
-    return {name: f"{label}: {level}" for name, (label, level, _) in levels_of(encoding).items()}
 
 
 class FormulaView(View):

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 from matplotlib import style
 
 from separatrix import plots
+from separatrix.formatting.markup import Html, tag
 from separatrix.models.evaluation import Evaluation
-from separatrix.models.findings import has_odds_ratios
-from separatrix.models.markup import Html, tag
-from separatrix.models.pictures import has_axis
+from separatrix.models.plot_methods import has_axis
+from separatrix.models.report.findings import has_odds_ratios
 from separatrix.plots import canvas, field
 
 if TYPE_CHECKING:

@@ -8,9 +8,11 @@ import numpy as np
 from separatrix.errors import DataError
 from separatrix.estimators import validation
 from separatrix.estimators.hyperplane import Hyperplane
-from separatrix.plots import canvas, field, planes, points, profile, regions
-from separatrix.plots.scene import Scene
-from separatrix.plots.view import Feature, View, view_of
+from separatrix.plots import canvas, field
+from separatrix.plots.boundaries import in_1d, in_2d, in_3d, points
+from separatrix.plots.boundaries.scene import Scene
+from separatrix.plots.matrix_view import view_of
+from separatrix.plots.view import Feature, View
 
 _KERNELS = {"rbf": "radial", "poly": "polynomial", "linear": "linear", "sigmoid": "sigmoid"}
 
@@ -87,7 +89,7 @@ def boundary(
     is_flat = hasattr(ax, "name") and ax.name != "3d"
     shown = _given(view, features) if features is not None else _chosen(view, at, is_flat)
     held = view.held(at, shown)
-    if len(shown) == 3 and (is_flat or not planes.is_plane(view, shown, held)):
+    if len(shown) == 3 and (is_flat or not in_3d.is_plane(view, shown, held)):
         raise ValueError(
             "Three features are drawn as a plane, which needs a linear fit of two classes and "
             "axes with projection='3d'. Choose two features to draw a slice."
@@ -108,16 +110,16 @@ def boundary(
 
     height = 4.3 if len(shown) == 1 else 5
     ax = canvas.axes(ax, (6.4, height), "3d" if len(shown) == 3 else None)
-    (profile, regions, planes)[len(shown) - 1].draw(ax, scene, shade)
+    (in_1d, in_2d, in_3d)[len(shown) - 1].draw(ax, scene, shade)
     title = "Candidate hyperplanes" if scene.candidates else "The rows, by class"
-    canvas.heading(ax, title_of(view) if rule else title, [*scene.notes, *scene.points.notes])
+    canvas.heading(ax, _title(view) if rule else title, [*scene.notes, *scene.points.notes])
     canvas.legend(ax, scene.entries, drop=0.2 if len(shown) == 3 else 0.48)
     if ax.get_aspect() != "auto":
         canvas.settle(ax)
     return ax
 
 
-def title_of(view: View) -> str:
+def _title(view: View) -> str:
     estimator = view.estimator
     name = type(estimator).__name__
     if name == "LogisticRegression":
@@ -158,7 +160,7 @@ def _chosen(view: View, at: Mapping[Any, Any] | None, is_flat: bool) -> list[Fea
             "Draw the effect of a feature instead."
         )
     count = 2
-    if len(ranked) == len(view.names) == 3 and not is_flat and planes.is_plane(view, ranked, held):
+    if len(ranked) == len(view.names) == 3 and not is_flat and in_3d.is_plane(view, ranked, held):
         count = 3
     return sorted(ranked[:count], key=lambda feature: view.names.index(feature.name))
 

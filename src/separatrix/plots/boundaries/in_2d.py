@@ -7,10 +7,11 @@ from matplotlib import patheffects
 from scipy import ndimage, special
 
 from separatrix.linalg.arrays import Floats
-from separatrix.plots import canvas, field, points
+from separatrix.plots import canvas, field
+from separatrix.plots.boundaries import points
+from separatrix.plots.boundaries.scene import BOUNDARY, MARGIN, Scene
 from separatrix.plots.canvas import DASHED, INK
 from separatrix.plots.field import Field, Rule
-from separatrix.plots.scene import BOUNDARY, MARGIN, Scene
 
 _REGION, _BAND = 0.17, 0.07
 _PROBABILITIES = np.linspace(0, 1, 11)

@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from separatrix.inference import effects
+from separatrix.estimators.probability import critical_value
+from separatrix.formatting.table import Table
 from separatrix.inference.analysis import Inference
 from separatrix.inference.covariance import Covariance
-from separatrix.inference.intervals import predicted_intervals
-from separatrix.inference.table import Table
+from separatrix.inference.intervals import intervals_table, predicted_intervals
 from separatrix.linalg import pool
 from separatrix.models import training
-from separatrix.models.effects import ColumnEffects
+from separatrix.models.formula_effects import ColumnEffects
 from separatrix.tables.dataset import encode_batches, read_groups
-from separatrix.tables.encoding import Design
+from separatrix.tables.encoding import INTERCEPT, Design
 from separatrix.tables.options import ReadingOptions
 from separatrix.tables.sources import open_table
 
@@ -53,7 +53,7 @@ class FormulaInference(Inference):
         return [
             label
             for label, variables in terms.items()
-            if label != "(Intercept)" and not any(variables < other for other in joint)
+            if label != INTERCEPT and not any(variables < other for other in joint)
         ]
 
     def _effects(self) -> Iterable[tuple[tuple[str, str], Any]]:
@@ -79,63 +79,17 @@ class FormulaInference(Inference):
         self._require_unpenalised("Intervals for probabilities")
         with self._threads():
             covariance = self._covariance(errors, clusters)
-        return _intervals(self._model, new, covariance, level, reading)
+        return table_intervals(self._model, new, covariance, level, reading)
 
 
-class InferenceMethods:
-    """A `Model`'s tests and diagnostics. A loaded model needs its training table as `data`."""
-
-    def term_tests(self: Any, terms: Iterable[str] | None = None, *, data: Any = None) -> Table:
-        """Likelihood-ratio tests for dropping each term that is not part of an interaction."""
-        return self.inference(data).term_tests(terms)
-
-    def marginal_effects(
-        self: Any,
-        data: Any = None,
-        *,
-        level: float = 0.95,
-        errors: str | None = None,
-        clusters: Any = None,
-    ) -> Table:
-        """The average effect of each of the table's columns on the probability.
-
-        A number gets its slope, and a category the change from its reference level to each other,
-        through every interaction and transformation. The options are those of `summary`.
-        """
-        return self.inference(data).marginal_effects(level=level, errors=errors, clusters=clusters)
-
-    def influence(self: Any, data: Any = None) -> Table:
-        """Residuals, leverage and Cook's distance. "row" counts the table's rows from 0."""
-        return self.inference(data).influence()
-
-    def vif(self: Any, data: Any = None) -> Table:
-        """Each term's generalised variance inflation factor."""
-        return self.inference(data).vif()
-
-    def predict_intervals(
-        self: Any, new: Any, *, level: float = 0.95, **reading: Unpack[ReadingOptions]
-    ) -> Table:
-        """Confidence intervals for the probabilities of a table's rows. No training row is needed.
-
-        Returns
-        -------
-        Table
-            "row", "probability", "ci_low", "ci_high", "log_odds", its "std_error", and the "note"
-            of a row that cannot be scored. With many classes, a row for each "class" of each row.
-        """
-        covariance = self.summary().covariance
-        if covariance is None:
-            raise ValueError("Intervals for probabilities need an unpenalised fit. Leave out C.")
-        return _intervals(self, new, covariance, level, reading)
-
-
-def _intervals(
+def table_intervals(
     model: "Model", new: Any, covariance: Covariance, level: float, reading: ReadingOptions
 ) -> Table:
+    """Intervals for the probabilities of every row of a table, with a note where there is none."""
     classes, options = model.response.classes, model._reading(reading)
     shown = classes[1:] if len(classes) == 2 else classes
     names = "probability", "ci_low", "ci_high", "log_odds", "std_error"
-    effects.critical_value(level)
+    critical_value(level)
     numbers, notes = [], []
     with open_table(new, options) as table, pool.threads(model.estimator.n_jobs):
         for _, design in encode_batches(table, options, model.encoding):
@@ -151,4 +105,4 @@ def _intervals(
             notes += design.notes.text.to_list()
     columns = dict(zip(names, np.hstack(numbers), strict=True))
     columns["note"] = np.array(notes, object).repeat(len(shown))
-    return effects.intervals_table(columns, classes, level)
+    return intervals_table(columns, classes, level)

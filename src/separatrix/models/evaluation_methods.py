@@ -1,42 +1,41 @@
 """The methods by which a model is judged, and its threshold set."""
 
 import copy
+from dataclasses import replace
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any, Unpack, cast
 
-from separatrix.models import evaluation, scoring
+from separatrix.linalg.spread import each
+from separatrix.models import evaluation, labelled, scoring, training
+from separatrix.models.procedure import Procedure
 from separatrix.selection.thresholds import Threshold
 from separatrix.selection.tuning import Tuning
-from separatrix.tables.options import ReadingOptions
+from separatrix.tables.options import Reading, ReadingOptions
 
 if TYPE_CHECKING:
     from separatrix.models.model import Model
 
 
-class JudgingMethods:
+class EvaluationMethods:
     """A part of `Model`."""
 
     @property
-    def _model(self) -> "Model":
-        return cast("Model", self)
-
-    @property
-    def tuning(self) -> Tuning | None:
+    def tuning(self: Any) -> Tuning | None:
         """How each candidate did, if the model was tuned."""
-        return self._model.record.tuning
+        return self.record.tuning
 
     @property
-    def threshold(self) -> float | None:
+    def threshold(self: Any) -> float | None:
         """The probability, or else the score, from which the event is predicted."""
-        model = self._model
-        if len(model.response.classes) > 2:
+        if len(self.response.classes) > 2:
             return None
-        if model.record.cut is not None:
-            return model.record.cut
-        has_probabilities = scoring.gives_probabilities(model.estimator)
-        return float(getattr(model.estimator, "threshold", 0.5 if has_probabilities else 0.0))
+        if self.record.cut is not None:
+            return self.record.cut
+        has_probabilities = scoring.gives_probabilities(self.estimator)
+        return float(getattr(self.estimator, "threshold", 0.5 if has_probabilities else 0.0))
 
     def evaluate(
-        self,
+        self: Any,
         data: Any = None,
         *,
         cv: Any = None,
@@ -72,13 +71,13 @@ class JudgingMethods:
         -------
         Evaluation
         """
-        model, options = self._model, {"cv": cv, "groups": groups, "weights": weights}
+        options = {"cv": cv, "groups": groups, "weights": weights}
         return evaluation.evaluate(
-            model, data, model._reading(reading), **options, level=level, seed=random_state
+            self, data, self._reading(reading), **options, level=level, seed=random_state
         )
 
     def with_threshold(
-        self,
+        self: Any,
         threshold: float | None = None,
         *,
         costs: Any = None,
@@ -108,11 +107,44 @@ class JudgingMethods:
         -------
         Model
         """
-        asked, model = Threshold.asked(threshold, costs, sensitivity), copy.copy(self._model)
+        asked, model = Threshold.asked(threshold, costs, sensitivity), copy.copy(self)
         if asked is None:
             raise ValueError("Give a threshold, costs= or sensitivity=.")
         vars(model).update(vars(self))  # A copy, like a pickle, would forget the training rows.
-        model.estimator, model.record = evaluation.with_threshold(
+        model.estimator, model.record = _at_threshold(
             model, asked, data, model._reading(reading), cv, groups, random_state
         )
         return model
+
+
+def _at_threshold(
+    model: "Model", asked: Threshold, data: Any, reading: Reading, cv: Any, groups: Any, seed: int
+) -> tuple[Any, Any]:
+    """The estimator and the record of the model at another threshold."""
+    procedure = replace(Procedure.behind(model, seed), search=None, threshold=asked)
+    procedure.check(len(model.classes))
+    scored = None
+    if procedure.needs_held_out_scores and data is not None:
+        scored = evaluation.score_table(model, data, reading)
+    if not procedure.needs_held_out_scores:
+        threshold = asked if asked.value is not None else asked.from_costs()
+    elif scored is not None and "training" not in scored.basis:
+        threshold = asked.from_scores(scored.predictions, scored.source)
+        threshold = replace(threshold, checksum=scored.checksum)
+    else:
+        refit = labelled.rows_to_refit(model, data, reading, cv, groups)
+        threshold = cast(Threshold, procedure.settle(*refit)[2])
+
+    estimator, record = model.estimator, replace(model.record, threshold=threshold)
+    if model.kind == "logistic":
+        estimator = copy.copy(estimator).set_params(threshold=threshold.value)
+    if model._training is None:
+        counted_at = record.confusion_threshold
+        return estimator, replace(
+            record, confusion_threshold=model.threshold if counted_at is None else counted_at
+        )
+    rows = model._training.rows
+    design = rows.encode_all(model.encoding)
+    decided = each(scoring.decide, estimator, design.X, design.offset, threshold.value)
+    confusion = training.confusion(rows, each(itemgetter(0), decided))
+    return estimator, replace(record, confusion=confusion, confusion_threshold=threshold.value)

@@ -1,44 +1,20 @@
-"""Effects on the probability scale, with errors by the delta method."""
+"""Average marginal effects on the probability, with errors by the delta method."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, logsumexp, ndtr, ndtri
 
-from separatrix.estimators import validation
+from separatrix.formatting.table import Table
 from separatrix.inference.covariance import Covariance
 from separatrix.inference.design import Design
 from separatrix.inference.likelihood import sensitivity, softmax
 from separatrix.inference.sample import Sample
-from separatrix.inference.table import Table
+from separatrix.inference.wald import interval_headings, wald
 from separatrix.linalg.arrays import Bools, Floats, Ints
 
 # An effect is an array (classes, 1 + parameters): each class's value, then its gradient. Sums and
 # differences of effects are effects.
-
-
-def critical_value(level: float) -> float:
-    validation.check_number("level", level, 0, 1)
-    return float(-ndtri((1 - level) / 2))
-
-
-def interval_headings(level: float, low: str = "ci_low", high: str = "ci_high") -> dict[str, str]:
-    return {low: f"{50 * (1 - level):.6g}%", high: f"{50 * (1 + level):.6g}%"}
-
-
-def wald(estimate: Floats, error: Floats, level: float) -> dict[str, Floats]:
-    with np.errstate(divide="ignore", invalid="ignore"):
-        z = estimate / error
-    reach = critical_value(level) * error
-    return {
-        "estimate": estimate,
-        "std_error": error,
-        "z": z,
-        "p_value": 2 * ndtr(-np.abs(z)),
-        "ci_low": estimate - reach,
-        "ci_high": estimate + reach,
-    }
 
 
 def _sensitivities(probability: Floats, k: int) -> Floats:
@@ -148,47 +124,3 @@ def effects_table(
     }
     subject = f"the probability of {classes[1]}" if binary else "each class's probability"
     return Table(f"Average marginal effects on {subject}", columns, interval_headings(level))
-
-
-def probability_intervals(
-    design: Design,
-    shift: Floats | None,
-    covariance: Covariance,
-    classes: Sequence[str],
-    level: float,
-) -> Table:
-    """Wald intervals for each class's log-odds against the rest, turned into probabilities."""
-    reach = critical_value(level)
-    scores = design.scores(covariance.estimate.reshape(len(classes) - 1, -1))
-    logs, variance = softmax(scores, shift)[1], design.score_covariances(covariance.root)
-    shown = [1] if len(classes) == 2 else range(len(classes))
-    link, error = np.empty((2, len(design), len(shown)))
-    for place, k in enumerate(shown):
-        others = np.delete(logs, k, axis=0)
-        rest = others[0] if len(others) == 1 else logsumexp(others, axis=0)
-        gradient = np.insert(-np.exp(others - rest), k, 1, axis=0)[1:]
-        link[:, place] = logs[k] - rest
-        error[:, place] = np.sqrt(np.einsum("ai,iab,bi->i", gradient, variance, gradient).clip(0))
-    certain = np.abs(link) > 1e100  # Separation sends these to a limit that has no Wald interval.
-    link[certain] *= np.inf
-    error[certain] = np.nan
-    link, error = link.ravel(), error.ravel()
-    columns = {
-        "probability": expit(link),
-        "ci_low": expit(link - reach * error),
-        "ci_high": expit(link + reach * error),
-        "log_odds": link,
-        "std_error": error,
-    }
-    return intervals_table(columns, classes, level)
-
-
-def intervals_table(columns: dict[str, Any], classes: Sequence[str], level: float) -> Table:
-    """Label values that are given for each row or, with many classes, for each class of each."""
-    place = np.arange(len(columns["probability"]))
-    if len(classes) == 2:
-        title, labels = f"Probability of {classes[1]}", {"row": place}
-    else:
-        row, k = np.divmod(place, len(classes))
-        title, labels = "Probability of each class", {"row": row, "class": np.array(classes)[k]}
-    return Table(title, labels | columns, interval_headings(level))

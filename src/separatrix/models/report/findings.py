@@ -8,7 +8,7 @@ import numpy as np
 
 from separatrix.inference.summaries import Summary
 from separatrix.models.evaluation import Evaluation
-from separatrix.models.view import levels_of
+from separatrix.models.formula_view import levels_of
 from separatrix.plots.canvas import brief, class_name
 from separatrix.tables.account import counted, listing
 

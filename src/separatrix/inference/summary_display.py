@@ -1,43 +1,35 @@
 """A summary as text and as HTML, both from one list of paragraphs and tables."""
 
 import math
-import textwrap
-from html import escape
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from separatrix.inference.effects import interval_headings
-from separatrix.inference.table import Table, number, p_value, printable
+from separatrix.formatting import markup
+from separatrix.formatting.table import Table
+from separatrix.formatting.text import number, p_value, paragraphs
+from separatrix.inference.design import INTERCEPT
+from separatrix.inference.wald import interval_headings
 
 if TYPE_CHECKING:
     from separatrix.inference.summaries import Summary
 
-_WIDTH = 88
 _MOST_PENALISED_TERMS = 100
 _MOST_NAMED = 8
 
 
 def text(summary: "Summary") -> str:
-    def paragraph(lines: list[str]) -> str:
-        return "\n".join(
-            textwrap.fill(printable(line), _WIDTH, break_on_hyphens=False) for line in lines
-        )
-
     return "\n\n".join(
-        repr(part) if isinstance(part, Table) else paragraph(part) for part in _parts(summary)
+        repr(part) if isinstance(part, Table) else paragraphs(part) for part in _parts(summary)
     )
 
 
-def html(summary: "Summary") -> str:
-    def paragraph(lines: list[str]) -> str:
-        return f"<p>{'<br>'.join(escape(printable(line)) for line in lines)}</p>"
-
-    body = "\n".join(
-        part._repr_html_() if isinstance(part, Table) else paragraph(part)
+def html(summary: "Summary") -> markup.Html:
+    body = (
+        part.to_html() if isinstance(part, Table) else markup.paragraph(part)
         for part in _parts(summary)
     )
-    return f'<div class="separatrix-summary">\n{body}\n</div>'
+    return markup.tag("div", *body, class_="separatrix-summary")
 
 
 def _parts(summary: "Summary") -> list[Table | list[str]]:
@@ -99,9 +91,9 @@ def _unpenalised(summary: "Summary", table: Table) -> list[Table]:
         columns[""] = np.where(np.isnan(table["estimate"]), table["status"], "")
     tables = [Table(f"Coefficients, as log-odds, with {details}", columns, ends)]
 
-    shown = ~np.isnan(table["estimate"]) & (table["term"] != "(Intercept)")
-    names_ = "odds_ratio", "odds_ratio_low", "odds_ratio_high"
-    ratios = _labels(table, per_step=True) | {name: table[name] for name in names_}
+    shown = ~np.isnan(table["estimate"]) & (table["term"] != INTERCEPT)
+    ratio_names = "odds_ratio", "odds_ratio_low", "odds_ratio_high"
+    ratios = _labels(table, per_step=True) | {name: table[name] for name in ratio_names}
     if shown.any():
         tables.append(
             Table("Odds ratios", {n: values[shown] for n, values in ratios.items()}, ends)
@@ -113,9 +105,7 @@ def _penalised(summary: "Summary", table: Table) -> Table:
     estimate, title = table["estimate"], "Coefficients, as log-odds"
     columns = _labels(table) | {"estimate": estimate}
     if summary.event is not None:
-        columns["odds_ratio"] = np.where(
-            table["term"] == "(Intercept)", np.nan, table["odds_ratio"]
-        )
+        columns["odds_ratio"] = np.where(table["term"] == INTERCEPT, np.nan, table["odds_ratio"])
         if summary.steps:
             columns["per"] = np.array([f"{step:,.10g}" for step in table["step"]])
     zeros = int((estimate == 0).sum())

@@ -1,0 +1,1 @@
+"""Numbers, names and tables as text, HTML and JSON. A user's text always stays text."""

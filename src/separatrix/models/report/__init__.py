@@ -1,0 +1,1 @@
+"""The HTML report: its `page`, the `findings` in plain words, and the `figures`."""
