@@ -8,8 +8,8 @@ from separatrix.linalg import jit
 
 SMALL_JOB = """
 import numpy as np
-from separatrix.linalg.kernel_tiles import chunk_width
-print(chunk_width(10, 4))
+from separatrix.linalg.kernel_tiles import _aligned
+print(len(_aligned(512, np.empty(0))))
 """
 
 

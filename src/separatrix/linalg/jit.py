@@ -20,10 +20,23 @@ _FAST_MATH = {"reassoc", "contract", "nsz"}
 
 def compiled(function: Function) -> Function:
     """Compile to serial code that releases the GIL and is cached on disk."""
+    return _compile(function)
+
+
+def lean(function: Function) -> Function:
+    """`compiled`, for a function that neither allocates nor returns an array.
+
+    Its arrays are not reference-counted, which costs two atomic instructions for each argument and
+    each slice, and can outweigh the work in a function that is called once for each row.
+    """
+    return _compile(function, _nrt=False)
+
+
+def _compile(function: Function, **options: Any) -> Function:
     # Numba notices edits only to the defining file. The cache is named after the qualified name,
     # so this suffix also retires it when a compiled helper in another file changes.
     function.__qualname__ += "_" + _fingerprint(function.__module__)
-    options: dict[str, Any] = {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
+    options |= {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
     try:
         return numba.njit(cache=True, no_cfunc_wrapper=True, **options)(function)
     except RuntimeError:  # No directory is writable.

@@ -24,7 +24,7 @@ _CELLS_PER_TASK = 100_000
 #: Below this share of non-zero values, sparse products are the faster.
 _SPARSE_DENSITY = 0.3
 #: A feature in fewer than this share of rows costs less in an inverted list than in a panel.
-_RARE_SHARE = 0.03
+_RARE_SHARE = 0.02
 #: Beyond this, ‖u‖² + ‖v‖² − 2u·v would lose more than 1e-12 to cancellation.
 _VAST = 100.0
 #: Small problems can afford to lose nothing.

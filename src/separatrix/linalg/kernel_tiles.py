@@ -11,13 +11,14 @@ import numpy as np
 
 from separatrix.linalg import simd
 from separatrix.linalg.arrays import Floats, Ints
-from separatrix.linalg.jit import compiled
+from separatrix.linalg.jit import compiled, lean
 
 EXP2, POWER, TANH = range(3)
 _TILE_ROWS = 6  # 6 rows by 2 registers of sums leave just enough of 16 registers for the operands.
 _PANEL_BYTES = 300_000
 _WIDEST_CHUNK = 512
 _NARROWEST_CHUNK = 64
+_SPARSE_REGISTERS = 256 // simd.VECTOR_BYTES
 
 
 class DensePoints(NamedTuple):
@@ -53,119 +54,96 @@ class Target(NamedTuple):
     offset: int
 
 
-@compiled
-def chunk_width(n_features: int, itemsize: int) -> int:
-    fitting = _PANEL_BYTES // (max(n_features, 1) * itemsize * _NARROWEST_CHUNK)
-    return min(max(fitting, 1) * _NARROWEST_CHUNK, _WIDEST_CHUNK)
+class _Chunk(NamedTuple):
+    """The columns from `first` on, laid out for the rows to stream past."""
+
+    first: int
+    count: int
+    #: The most columns that there is room for.
+    width: int
+    panels: Floats
+    #: The columns' biases, coefficients and vast coordinates, `width` apart.
+    edge: Floats
+    #: Room for `_TILE_ROWS` rows of products.
+    tile: Floats
 
 
 @compiled
 def dense_tiles(
     left: DensePoints, rows: Ints, right: DensePoints, columns: Ints, target: Target
 ) -> None:
-    values = left.values
-    depth = values.shape[1]
-    group = 2 * simd.lanes(values)
-    width = chunk_width(depth, values.itemsize)
-    panels = _aligned(depth * width, values)
-    tile = _aligned(_TILE_ROWS * width, values)
-    edge = _aligned((2 + right.vast.shape[1]) * width, values)
-    for first in range(0, len(columns), width):
-        count = min(width, len(columns) - first)
-        padded = -(-count // (2 * group)) * 2 * group
-        _gather_edge(right.bias, right.vast, columns, target.coef, first, count, width, edge)
-        for j in range(padded):
-            source = columns[first + min(j, count - 1)] * depth
-            at = j // group * group * depth + j % group
-            for k in range(depth):
-                panels[np.uint64(at + k * group)] = simd.item(right.values, source + k)
-        for top in range(0, len(rows), _TILE_ROWS):
-            _dense_products(values, left.bias, rows, top, panels, edge, padded, tile, width)
-            for i in range(top, min(top + _TILE_ROWS, len(rows))):
-                at = (i - top) * width
-                _finish_row(tile, at, count, edge, width, left.vast, rows[i], target, i, first)
+    depth = left.values.shape[1]
+    space = _allocate(left.values, depth, depth, right.vast.shape[1])
+    for first in range(0, len(columns), space.width):
+        chunk = _start_chunk(space, first, right.bias, right.vast, columns, target.coef)
+        _transpose_dense(right.values, columns, chunk)
+        _dense_rows(left, rows, chunk, target)
 
 
-@compiled
-def _dense_products(
-    values: Floats,
-    bias: Floats,
-    rows: Ints,
-    top: int,
-    panels: Floats,
-    edge: Floats,
-    count: int,
-    tile: Floats,
-    width: int,
-) -> None:
+@lean
+def _transpose_dense(values: Floats, columns: Ints, chunk: _Chunk) -> None:
+    depth, group = values.shape[1], 2 * simd.lanes(values)
+    for j0 in range(0, chunk.count, group):
+        for k0 in range(0, depth, 32):  # So that what is being written stays in L1.
+            for j in range(group):
+                source = columns[chunk.first + min(j0 + j, chunk.count - 1)] * depth
+                for k in range(k0, min(k0 + 32, depth)):
+                    at = np.uint64(j0 * depth + k * group + j)
+                    chunk.panels[at] = simd.item(values, source + k)
+
+
+@lean
+def _dense_rows(left: DensePoints, rows: Ints, chunk: _Chunk, target: Target) -> None:
+    values, bias, tile, width = left.values, left.bias, chunk.tile, chunk.width
     depth, group, last = values.shape[1], 2 * simd.lanes(values), len(rows) - 1
-    i0, i1, i2 = rows[top], rows[min(top + 1, last)], rows[min(top + 2, last)]
-    i3, i4, i5 = rows[min(top + 3, last)], rows[min(top + 4, last)], rows[min(top + 5, last)]
-    for j in range(0, count, group):
-        across = simd.load_many(edge, j, 2)
-        # The biases come last: small products would lose more digits if added to them.
-        s0 = s1 = s2 = s3 = s4 = s5 = simd.zeros_like(across)
-        for k in range(depth):
-            panel = simd.load_many(panels, j * depth + k * group, 2)
-            s0 = simd.fma(panel, simd.item(values, i0 * depth + k), s0)
-            s1 = simd.fma(panel, simd.item(values, i1 * depth + k), s1)
-            s2 = simd.fma(panel, simd.item(values, i2 * depth + k), s2)
-            s3 = simd.fma(panel, simd.item(values, i3 * depth + k), s3)
-            s4 = simd.fma(panel, simd.item(values, i4 * depth + k), s4)
-            s5 = simd.fma(panel, simd.item(values, i5 * depth + k), s5)
-        simd.store(tile, j, s0 + (across + bias[i0]))
-        simd.store(tile, j + width, s1 + (across + bias[i1]))
-        simd.store(tile, j + 2 * width, s2 + (across + bias[i2]))
-        simd.store(tile, j + 3 * width, s3 + (across + bias[i3]))
-        simd.store(tile, j + 4 * width, s4 + (across + bias[i4]))
-        simd.store(tile, j + 5 * width, s5 + (across + bias[i5]))
+    for top in range(0, len(rows), _TILE_ROWS):
+        i0, i1, i2 = rows[top], rows[min(top + 1, last)], rows[min(top + 2, last)]
+        i3, i4, i5 = rows[min(top + 3, last)], rows[min(top + 4, last)], rows[min(top + 5, last)]
+        for j in range(0, chunk.count, group):
+            across = simd.load_many(chunk.edge, j, 2)
+            # The biases come last: small products would lose more digits if added to them.
+            s0 = s1 = s2 = s3 = s4 = s5 = simd.zeros_like(across)
+            for k in range(depth):
+                panel = simd.load_many(chunk.panels, j * depth + k * group, 2)
+                s0 = simd.fma(panel, simd.item(values, i0 * depth + k), s0)
+                s1 = simd.fma(panel, simd.item(values, i1 * depth + k), s1)
+                s2 = simd.fma(panel, simd.item(values, i2 * depth + k), s2)
+                s3 = simd.fma(panel, simd.item(values, i3 * depth + k), s3)
+                s4 = simd.fma(panel, simd.item(values, i4 * depth + k), s4)
+                s5 = simd.fma(panel, simd.item(values, i5 * depth + k), s5)
+            simd.store(tile, j, s0 + (across + simd.item(bias, i0)))
+            simd.store(tile, j + width, s1 + (across + simd.item(bias, i1)))
+            simd.store(tile, j + 2 * width, s2 + (across + simd.item(bias, i2)))
+            simd.store(tile, j + 3 * width, s3 + (across + simd.item(bias, i3)))
+            simd.store(tile, j + 4 * width, s4 + (across + simd.item(bias, i4)))
+            simd.store(tile, j + 5 * width, s5 + (across + simd.item(bias, i5)))
+        _finish_tile(chunk, left.vast, rows, top, target)
 
 
 @compiled
 def sparse_tiles(
     left: SparsePoints, rows: Ints, right: SparsePoints, columns: Ints, target: Target
 ) -> None:
-    values, indices, depth = left.values, left.indices, right.n_common
-    group = 8 * simd.lanes(values)
-    width = chunk_width(depth // 4, values.itemsize)  # A row touches little of each panel.
-    panels = _aligned(depth * width, values)
-    tile = _aligned(width, values)
-    edge = _aligned((2 + right.vast.shape[1]) * width, values)
-    for first in range(0, len(columns), width):
-        count = min(width, len(columns) - first)
-        _gather_edge(right.bias, right.vast, columns, target.coef, first, count, width, edge)
-        starts, owners, entries = _transpose_sparse(right, columns, first, count, panels)
-        for i in range(len(rows)):
-            row = rows[i]
-            begin, end = left.indptr[row], left.indptr[row + 1]
-            split = end
-            while split > begin and simd.item(indices, split - 1) >= depth:
-                split -= 1
-            for j in range(0, count, group):
-                across = simd.load_many(edge, j, 8)
-                summed = simd.zeros_like(across)
-                for at in range(begin, split):
-                    panel = simd.load_many(panels, j * depth + simd.item(indices, at) * group, 8)
-                    summed = simd.fma(panel, simd.item(values, at), summed)
-                simd.store(tile, j, summed + (across + left.bias[row]))
-            for at in range(split, end):
-                feature, value = simd.item(indices, at), simd.item(values, at)
-                for match in range(simd.item(starts, feature), simd.item(starts, feature + 1)):
-                    tile[simd.item(owners, match)] += value * simd.item(entries, match)
-            _finish_row(tile, 0, count, edge, width, left.vast, row, target, i, first)
+    depth = right.n_common  # A row touches little of each panel, so they can be wider.
+    space = _allocate(left.values, depth, depth // 4, right.vast.shape[1])
+    for first in range(0, len(columns), space.width):
+        chunk = _start_chunk(space, first, right.bias, right.vast, columns, target.coef)
+        starts, owners, entries = _transpose_sparse(right, columns, chunk)
+        _sparse_rows(left, rows, chunk, starts, owners, entries, target)
 
 
 @compiled
 def _transpose_sparse(
-    points: SparsePoints, columns: Ints, first: int, count: int, panels: Floats
+    points: SparsePoints, columns: Ints, chunk: _Chunk
 ) -> tuple[Ints, Ints, Floats]:
-    """Put common features in `panels`, and return, for each rare one, the columns that have it."""
-    depth, group = points.n_common, 8 * simd.lanes(panels)
-    for at in range(-(-count // group) * group * depth):
+    """Put common features in panels, and return, for each rare one, the columns that have it."""
+    panels, depth = chunk.panels, points.n_common
+    group = _SPARSE_REGISTERS * simd.lanes(panels)
+    for at in range(-(-chunk.count // group) * group * depth):
         panels[at] = 0
-    starts = np.zeros(points.n_features + 2, np.int64)
-    for j in range(count):
-        column = columns[first + j]
+    starts = np.zeros(points.n_features + 2, np.uint32)
+    for j in range(chunk.count):
+        column = columns[chunk.first + j]
         for at in range(points.indptr[column], points.indptr[column + 1]):
             feature = points.indices[at]
             if feature < depth:
@@ -176,14 +154,62 @@ def _transpose_sparse(
         starts[feature + 2] += starts[feature + 1]
     owners = np.empty(starts[-1], np.uint16)
     entries = np.empty(starts[-1], panels.dtype)
-    for j in range(count):
-        column = columns[first + j]
+    for j in range(chunk.count):
+        column = columns[chunk.first + j]
         for at in range(points.indptr[column], points.indptr[column + 1]):
             feature = points.indices[at]
             if feature >= depth:
                 owners[starts[feature + 1]], entries[starts[feature + 1]] = j, points.values[at]
                 starts[feature + 1] += 1
     return starts, owners, entries
+
+
+@lean
+def _sparse_rows(
+    left: SparsePoints,
+    rows: Ints,
+    chunk: _Chunk,
+    starts: Ints,
+    owners: Ints,
+    entries: Floats,
+    target: Target,
+) -> None:
+    values, indices, depth, tile = left.values, left.indices, left.n_common, chunk.tile
+    group = _SPARSE_REGISTERS * simd.lanes(values)
+    for top in range(0, len(rows), _TILE_ROWS):
+        for i in range(top, min(top + _TILE_ROWS, len(rows))):
+            row, start = rows[i], (i - top) * chunk.width
+            begin, end = simd.item(left.indptr, row), simd.item(left.indptr, row + 1)
+            split = end
+            while split > begin and simd.item(indices, split - 1) >= depth:
+                split -= 1
+            for j in range(0, chunk.count, group):
+                across = simd.load_many(chunk.edge, j, _SPARSE_REGISTERS)
+                summed = simd.zeros_like(across)
+                for at in range(begin, split):
+                    place = j * depth + simd.item(indices, at) * group
+                    panel = simd.load_many(chunk.panels, place, _SPARSE_REGISTERS)
+                    summed = simd.fma(panel, simd.item(values, at), summed)
+                simd.store(tile, start + j, summed + (across + simd.item(left.bias, row)))
+            products = tile[start:]
+            for at in range(split, end):
+                feature, value = simd.item(indices, at), simd.item(values, at)
+                match, stop = simd.item(starts, feature), simd.item(starts, feature + 1)
+                while match < stop:  # Too short to gain from the unrolling that a range gets.
+                    products[simd.item(owners, match)] += value * simd.item(entries, match)
+                    match += 1
+        _finish_tile(chunk, left.vast, rows, top, target)
+
+
+@compiled
+def _allocate(like: Floats, depth: int, depth_in_use: int, n_vast: int) -> _Chunk:
+    fitting = _PANEL_BYTES // (max(depth_in_use, 1) * like.itemsize * _NARROWEST_CHUNK)
+    width = min(max(fitting, 1) * _NARROWEST_CHUNK, _WIDEST_CHUNK)
+    panels, edge = _aligned(depth * width, like), _aligned((2 + n_vast) * width, like)
+    tile = _aligned(_TILE_ROWS * width, like)
+    for at in range(len(tile)):  # The last vector of a row may reach past its products.
+        tile[at] = 0
+    return _Chunk(width - width, width, width, panels, edge, tile)
 
 
 @compiled
@@ -195,17 +221,11 @@ def _aligned(size: int, like: Floats) -> Floats:
 
 
 @compiled
-def _gather_edge(
-    bias: Floats,
-    vast: Floats,
-    columns: Ints,
-    coef: Floats,
-    first: int,
-    count: int,
-    width: int,
-    edge: Floats,
-) -> None:
-    """Lay out, `width` apart, the columns' biases, coefficients and vast coordinates."""
+def _start_chunk(
+    space: _Chunk, first: int, bias: Floats, vast: Floats, columns: Ints, coef: Floats
+) -> _Chunk:
+    width, edge = space.width, space.edge
+    count = min(width, len(columns) - first)
     for at in range(len(edge)):
         edge[at] = 0
     for j in range(count):
@@ -214,40 +234,35 @@ def _gather_edge(
             edge[width + j] = coef[first + j]
         for k in range(vast.shape[1]):
             edge[(2 + k) * width + j] = vast[columns[first + j], k]
+    return _Chunk(first, count, width, space.panels, edge, space.tile)
 
 
-@compiled
-def _finish_row(
-    tile: Floats,
-    start: int,
-    count: int,
-    edge: Floats,
-    width: int,
-    vast: Floats,
-    row: int,
-    target: Target,
-    position: int,
-    first: int,
-) -> None:
-    summed = simd.zeros_like(simd.load_many(edge, 0, 4))
-    for j in range(0, count, 4 * simd.lanes(tile)):
-        value = simd.load_many(tile, start + j, 4)
-        if target.function == EXP2:
-            for k in range(vast.shape[1]):
-                apart = simd.load_many(edge, (2 + k) * width + j, 4) - vast[row, k]
-                value = simd.fma(apart * -0.5, apart, value)
-            value = simd.exp2(value)
-        elif target.function == POWER:
-            base = value
-            for _ in range(target.degree - 1):
-                value = value * base
+@lean
+def _finish_tile(chunk: _Chunk, vast: Floats, rows: Ints, top: int, target: Target) -> None:
+    """Apply g to the products of the rows from `top` on, and sum or store the results."""
+    tile, edge, width, is_summed = chunk.tile, chunk.edge, chunk.width, len(target.coef) > 0
+    for i in range(top, min(top + _TILE_ROWS, len(rows))):
+        start, summed = (i - top) * width, simd.zeros_like(simd.load_many(edge, 0, 4))
+        for j in range(0, chunk.count, 4 * simd.lanes(tile)):
+            value = simd.load_many(tile, start + j, 4)
+            if target.function == EXP2:
+                for k in range(vast.shape[1]):
+                    apart = simd.load_many(edge, (2 + k) * width + j, 4) - vast[rows[i], k]
+                    value = simd.fma(apart * -0.5, apart, value)
+                value = simd.exp2(value)
+            elif target.function == POWER:
+                base = value
+                for _ in range(target.degree - 1):
+                    value = value * base
+            else:
+                value = 1 - 2 / (simd.exp2(simd.where_less(value, 60, value, 60)) + 1)
+            if is_summed:
+                summed = simd.fma(value, simd.load_many(edge, width + j, 4), summed)
+            else:
+                simd.store(tile, start + j, value)
+        if is_summed:
+            target.sums[i] += simd.total(summed)
         else:
-            value = 1 - 2 / (simd.exp2(simd.where_less(value, 60, value, 60)) + 1)
-        summed = simd.fma(value, simd.load_many(edge, width + j, 4), summed)
-        simd.store(tile, start + j, value)
-    if len(target.coef):
-        target.sums[position] += simd.total(summed)
-    else:
-        stored = target.block[target.slots[position], target.offset + first :]
-        for j in range(count):
-            stored[j] = simd.item(tile, start + j)
+            stored = target.block[target.slots[i], target.offset + chunk.first :]
+            for j in range(chunk.count):
+                stored[j] = simd.item(tile, start + j)

@@ -1,8 +1,8 @@
 """Explicit vectors for compiled code, where the compiler would not keep sums in registers itself.
 
-A vector is 256 bits of float32 or float64, which LLVM maps to what the processor has. Vectors take
-``+ - * /`` with each other and with scalars. Arrays must be contiguous, and are indexed by their
-flat position in memory with no bounds check.
+A vector is 512 bits of float32 or float64 with AVX-512, and otherwise 256, which LLVM maps to what
+the processor has. Vectors take ``+ - * /`` with each other and with scalars. Arrays must be
+contiguous, and are indexed by their flat position in memory with no bounds check.
 """
 
 import math
@@ -14,10 +14,11 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic, models, overload, register_model
 
-VECTOR_BYTES = 32
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+VECTOR_BYTES = 64 if "+avx512f" in _FEATURES else 32
 # An instruction that has a flag keeps it; Numba would let the others be reordered.
 _IN_ORDER = ("contract",)
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from separatrix.linalg import simd
 from separatrix.linalg.arrays import Floats
-from separatrix.linalg.jit import compiled
+from separatrix.linalg.jit import compiled, lean
 
 #: A block's rows are padded to a multiple of this, with any finite values.
-PADDING = 8
+PADDING = simd.VECTOR_BYTES // 4
 
 
 @compiled
@@ -56,7 +56,7 @@ def improve(
     return False
 
 
-@compiled
+@lean
 def _update_and_pick(
     block: Floats,
     i: int,
@@ -83,7 +83,7 @@ def _update_and_pick(
     return int(simd.largest(simd.where_less(highest, top, 0, best))), top + simd.largest(0 - lowest)
 
 
-@compiled
+@lean
 def _best_partner(
     block: Floats,
     i: int,
