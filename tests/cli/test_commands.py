@@ -57,7 +57,7 @@ def test_json_has_the_summary(run):
 def test_every_option_of_the_library_is_reached():
     names = {*inspect.signature(sx.logistic).parameters, *inspect.signature(sx.svm).parameters}
     names = (names - {"reading", "C"}) | set(ReadingOptions.__annotations__)
-    assert names <= set(inspect.signature(fit.run).parameters)
+    assert names <= {parameter.name for parameter in fit.run.params}
 
 
 def test_standard_input_streams_in_order(run, monkeypatch):
@@ -142,3 +142,14 @@ def test_a_bad_summary_option_saves_nothing_and_show_reads_any_encoding(run, tmp
     assert (run(*fit, "--level", "95")[0], model.exists()) == (1, False)
     assert run(*fit)[0] == 0
     assert run("show", model, "--errors", "HC1", "--data", table, "--encoding", "cp1252")[0] == 0
+
+
+def test_commands_refuse_a_table_name_for_a_model_before_any_work(run):
+    for command in (["compare", "absent.csv", "y ~ ."], ["evaluate", MODEL, "-", "--threshold", 1]):
+        assert "named like a table" in run(*command, "-o", "best.csv")[2]
+
+
+def test_a_mistyped_command_has_its_own_status(run):
+    code, out, err = run("fit", PENGUINS, "sex ~ .", "--kernal", "rbf")
+    assert (code, out) == (2, "")
+    assert "--kernel" in err

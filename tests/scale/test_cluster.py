@@ -9,14 +9,14 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from distributed import get_task_stream
 from numpy.testing import assert_allclose
 from scale_data import customers, write_parts
 from scipy import sparse
-from typer.testing import CliRunner
 
 import separatrix as sx
-from separatrix.cli import app
+from separatrix.cli import fit
 from separatrix.linalg.cluster import Cluster, connected
 from separatrix.tables import digest
 
@@ -73,10 +73,10 @@ def test_a_dask_frame(client):
 @pytest.mark.parametrize("form", ["csv", "parquet"])
 def test_the_command_line(cluster, rounds, tmp_path, form):
     folder = write_parts(customers(), tmp_path, form)
-    command = ["fit", str(folder), "left ~ age + plan", "--json"]
-    plain = json.loads(CliRunner().invoke(app, command).stdout)
+    command = [str(folder), "left ~ age + plan", "--json"]
+    plain = json.loads(CliRunner().invoke(fit.run, command).stdout)
     assert not rounds[0]
-    result = CliRunner().invoke(app, [*command, "--scheduler", cluster.scheduler_address])
+    result = CliRunner().invoke(fit.run, [*command, "--scheduler", cluster.scheduler_address])
     assert rounds[0]
     assert json.loads(result.stdout)["deviance"] == pytest.approx(plain["deviance"], rel=1e-12)
 

@@ -1,55 +1,20 @@
 """The options of tuning, cross-validation and thresholds."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal
+from typing import Any
 
-from typer import Option
+from click import Choice, option
+
+from separatrix.cli.options import flag, parsed, together
 
 _MOST_STEPS = 10_000
 
-Tune = Annotated[bool, Option("--tune", help="Choose C, and gamma or degree, by cross-validation.")]
-Grid = Annotated[
-    list[str] | None,
-    Option(
-        metavar="NAME=VALUES",
-        help="Tune over these: C=0.1,1,10, or C=0.01:1000:50 for 50 steps on a log scale. "
-        "May be repeated.",
-    ),
-]
-Folds = Annotated[
-    str | None, Option("--cv", metavar="N|COLUMN", help="How many folds, or a column of them.")
-]
-Groups = Annotated[
-    str | None, Option(metavar="COLUMN", help="Keep the rows of each group in one fold.")
-]
-Scoring = Annotated[
-    str | None,
-    Option(metavar="NAME", help="Tune by error, balanced_error, auc, f1, log_loss or brier."),
-]
-TuneRule = Annotated[
-    Literal["best", "one_se"] | None,
-    Option(help="one_se: the simplest within a standard error of the best."),
-]
-Threshold = Annotated[
-    float | None, Option(help="Predict the event from this probability, or SVM score, up.")
-]
-Costs = Annotated[
-    str | None,
-    Option(metavar="FP,FN", help="Threshold: the costs of a false positive and a false negative."),
-]
-Sensitivity = Annotated[
-    float | None, Option(help="Threshold: the share of events to find in held-out rows.")
-]
-Seed = Annotated[int | None, Option("--random-state", help="Seed for the folds.  [default: 0]")]
+
+def _folds(text: str) -> int | str:
+    return int(text) if text.removeprefix("-").isdecimal() else text
 
 
-def folds(text: str | None) -> int | str | None:
-    return int(text) if text is not None and text.removeprefix("-").isdecimal() else text
-
-
-def costs(text: str | None) -> tuple[float, float] | None:
-    if text is None:
-        return None
+def _costs(text: str) -> tuple[float, float]:
     try:
         false_positive, false_negative = map(float, text.replace(":", ",").split(","))
     except ValueError:
@@ -57,9 +22,9 @@ def costs(text: str | None) -> tuple[float, float] | None:
     return false_positive, false_negative
 
 
-def grid(settings: Sequence[str] | None) -> dict[str, list[Any]] | None:
+def _grid(settings: Sequence[str]) -> dict[str, list[Any]]:
     found: dict[str, list[Any]] = {}
-    for setting in settings or ():
+    for setting in settings:
         name, _, values = setting.partition("=")
         name = name.strip().replace("-", "_")
         try:
@@ -70,7 +35,7 @@ def grid(settings: Sequence[str] | None) -> dict[str, list[Any]] | None:
                 f"count from 2 to {_MOST_STEPS:,}, not {setting!r}."
             ) from None
         found.setdefault(name, []).extend(listed)
-    return found or None
+    return found
 
 
 def _values(name: str, text: str) -> list[Any]:
@@ -81,3 +46,45 @@ def _values(name: str, text: str) -> list[Any]:
     if not (start > 0 and stop > 0 and 0 < steps < _MOST_STEPS):
         raise ValueError(text)
     return [float(f"{start * (stop / start) ** (k / steps):.12g}") for k in range(steps + 1)]
+
+
+TUNING = together(
+    flag("--tune", help="Choose C, and gamma or degree, by cross-validation."),
+    parsed(
+        "--grid",
+        by=_grid,
+        multiple=True,
+        metavar="NAME=VALUES",
+        help="Tune over these: C=0.1,1,10, or C=0.01:1000:50 for 50 steps on a log scale. "
+        "May be repeated.",
+    ),
+    option(
+        "--scoring",
+        metavar="NAME",
+        help="Tune by error, balanced_error, auc, f1, log_loss or brier.",
+    ),
+    option(
+        "--tune-rule",
+        type=Choice(["best", "one_se"]),
+        help="one_se: the simplest within a standard error of the best.",
+    ),
+)
+FOLDS = together(
+    parsed("--cv", by=_folds, metavar="N|COLUMN", help="How many folds, or a column of them."),
+    option("--groups", metavar="COLUMN", help="Keep the rows of each group in one fold."),
+)
+SEED = option("--random-state", type=int, help="Seed for the folds.  [default: 0]")
+THRESHOLD = together(
+    option(
+        "--threshold", type=float, help="Predict the event from this probability, or SVM score, up."
+    ),
+    parsed(
+        "--costs",
+        by=_costs,
+        metavar="FP,FN",
+        help="Threshold: the costs of a false positive and a false negative.",
+    ),
+    option(
+        "--sensitivity", type=float, help="Threshold: the share of events to find in held-out rows."
+    ),
+)

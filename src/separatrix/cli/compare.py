@@ -1,13 +1,11 @@
 """separatrix compare"""
 
-import json
-from typing import Annotated, Literal
+from typing import Any
 
-from typer import Option
+from click import Choice, option
 
 from separatrix.cli import choosing, options
-from separatrix.cli.options import given
-from separatrix.cli.output import in_shell_terms, say
+from separatrix.cli.output import in_shell_terms, print_json, say
 
 EXAMPLE = """\b
 Examples:
@@ -16,58 +14,54 @@ Examples:
 """
 
 
+@options.command("compare", EXAMPLE)
+@options.DATA
+@options.FORMULA
+@options.output("MODEL", "Fit the winner to all rows, and save it.")
+@options.JSON
+@options.parsed(
+    "--models",
+    by=options.comma_separated,
+    metavar="NAMES",
+    help="Some of logistic,linear,poly,rbf.",
+)
+@option(
+    "--scoring",
+    type=Choice(["error", "balanced_error", "auc"]),
+    help="What picks the winner.  [default: error]",
+)
+@choosing.FOLDS
+@choosing.SEED
+@options.ROWS
+@options.LEVEL
+@options.WORKERS
+@options.READING
 def run(
-    data: options.Data,
-    formula: options.Formula = None,
-    output: Annotated[
-        str | None,
-        Option("-o", "--output", metavar="MODEL", help="Fit the winner to all rows, and save it."),
-    ] = None,
-    as_json: options.Json = False,
-    models: Annotated[
-        str | None, Option(metavar="NAMES", help="Some of logistic,linear,poly,rbf.")
-    ] = None,
-    scoring: Annotated[
-        Literal["error", "balanced_error", "auc"], Option(help="What picks the winner.")
-    ] = "error",
-    cv: choosing.Folds = None,
-    groups: choosing.Groups = None,
-    random_state: choosing.Seed = None,
-    event: options.Event = None,
-    missing: options.Missing = "drop",
-    weights: options.Weights = None,
-    level: options.Confidence = None,
-    n_jobs: options.Jobs = None,
-    scheduler: options.Scheduler = None,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    encoding: options.TextEncoding = None,
-    sheet: options.Sheet = None,
-    date_format: options.DateFormat = None,
-    na_values: options.NaValues = None,
-    letter_case: options.LetterCase = None,
+    data: str,
+    formula: str | None = None,
+    output: str | None = None,
+    as_json: bool = False,
+    scheduler: str | None = None,
+    **settings: Any,
 ) -> None:
-    """Compare logistic regression and three SVMs, each tuned inside cross-validation."""
-    settings = given(cv=choosing.folds(cv), groups=groups, random_state=random_state, event=event)
-    settings |= given(missing=missing, weights=weights, level=level, n_jobs=n_jobs, scoring=scoring)
-    settings |= given(models=models and [name.strip() for name in models.split(",")])
-    settings |= given(separator=separator, decimal=decimal, encoding=encoding, sheet=sheet)
-    settings |= given(date_format=date_format, na_values=na_values, letter_case=letter_case)
+    """Compare logistic regression and three SVMs.
 
+    Each is tuned inside cross-validation. DATA and FORMULA are as for fit.
+    """
     from separatrix.linalg.cluster import connected
-    from separatrix.models import judgement_text
     from separatrix.models.comparison import compare
+    from separatrix.models.display import comparison_text
     from separatrix.tables.sources import file_behind
-    from separatrix.tables.writing import check_destination
+    from separatrix.tables.writing import check_model_destination
 
     if output is not None:
-        check_destination(output, [file_behind(data)])
+        check_model_destination(output, [file_behind(data)])
     with connected(scheduler):
         found = compare(formula, data, **settings)
     if as_json:
-        print(json.dumps(found.to_dict(), indent=2, allow_nan=False), flush=True)
+        print_json(found.to_dict())
     else:
-        print(judgement_text.comparison(found, in_shell_terms), flush=True)
+        print(comparison_text.text(found, in_shell_terms), flush=True)
     if output is not None:
         found.save(output)
         say(f"Saved the {found[found.winner].title}, tuned and fitted on all rows, as {output}")

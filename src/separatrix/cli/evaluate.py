@@ -1,13 +1,9 @@
 """separatrix evaluate"""
 
-import json
-from typing import Annotated
-
-from typer import Option
+from typing import Any
 
 from separatrix.cli import choosing, options
-from separatrix.cli.options import given
-from separatrix.cli.output import in_shell_terms, say
+from separatrix.cli.output import in_shell_terms, print_json, say
 
 EXAMPLE = """\b
 Examples:
@@ -17,56 +13,46 @@ Examples:
 """
 
 
+@options.command("evaluate", EXAMPLE)
+@options.MODEL
+@options.DATA
+@options.JSON
+@choosing.FOLDS
+@choosing.SEED
+@options.WEIGHTS
+@options.LEVEL
+@choosing.THRESHOLD
+@options.output("MODEL", "Save the model with its new threshold.")
+@options.READING
 def run(
-    model: options.ModelFile,
-    data: options.Data,
-    as_json: options.Json = False,
-    cv: choosing.Folds = None,
-    groups: choosing.Groups = None,
-    random_state: choosing.Seed = None,
-    weights: options.Weights = None,
-    level: options.Confidence = None,
-    threshold: choosing.Threshold = None,
-    costs: choosing.Costs = None,
-    sensitivity: choosing.Sensitivity = None,
-    output: Annotated[
-        str | None,
-        Option("-o", "--output", metavar="MODEL", help="Save the model with its new threshold."),
-    ] = None,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    encoding: options.TextEncoding = None,
-    sheet: options.Sheet = None,
-    date_format: options.DateFormat = None,
-    na_values: options.NaValues = None,
-    letter_case: options.LetterCase = None,
+    model: str, data: str, as_json: bool = False, output: str | None = None, **settings: Any
 ) -> None:
-    """Judge a saved model on a table that has the true classes."""
-    choice = given(threshold=threshold, costs=choosing.costs(costs), sensitivity=sensitivity)
+    """Judge a saved model on a table that has the true classes.
+
+    MODEL is a file from 'fit -o'. DATA is as for fit.
+    """
+    from separatrix.models.display import choice_text, evaluation_text
+    from separatrix.models.files import load
+    from separatrix.tables.sources import file_behind
+    from separatrix.tables.writing import check_model_destination
+
+    choice = options.taken(settings, "threshold", "costs", "sensitivity")
+    judging = options.taken(settings, "weights", "level")
     if output is not None and not choice:
         raise ValueError("-o saves a new threshold, so give --threshold, --costs or --sensitivity.")
     if data == "-" and choice.keys() - {"threshold"}:
         raise ValueError("Choosing a threshold may read the table twice, so give it as a file.")
-    shared = given(cv=choosing.folds(cv), groups=groups, random_state=random_state)
-    shared |= given(separator=separator, decimal=decimal, encoding=encoding, sheet=sheet)
-    shared |= given(date_format=date_format, na_values=na_values, letter_case=letter_case)
-
-    from separatrix.models import judgement_text
-    from separatrix.models.files import load
-    from separatrix.tables.sources import file_behind
-    from separatrix.tables.writing import check_destination
-
     if output is not None:
-        check_destination(output, [file_behind(model), file_behind(data)])
+        check_model_destination(output, [file_behind(model), file_behind(data)])
     loaded = load(model)
     if choice:
-        loaded = loaded.with_threshold(**choice, data=data, **shared)
-        say(list(judgement_text.choices(loaded.record))[-1])
-    found = loaded.evaluate(data, **given(weights=weights, level=level), **shared)
+        loaded = loaded.with_threshold(**choice, data=data, **settings)
+        say(list(choice_text.choices(loaded.record))[-1])
+    found = loaded.evaluate(data, **judging, **settings)
     if output is not None:
         loaded.save(output)
         say(f"Saved the model as {output}")
     if as_json:
-        print(json.dumps(found.to_dict(), indent=2, allow_nan=False))
+        print_json(found.to_dict())
     else:
-        print(judgement_text.evaluation(found, in_shell_terms))
+        print(evaluation_text.text(found, in_shell_terms))

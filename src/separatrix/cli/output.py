@@ -5,6 +5,8 @@ import re
 import sys
 from typing import Any
 
+from separatrix.formatting.text import printable
+
 
 def in_shell_terms(message: str) -> str:
     """The library's advice names Python's options. Here it should name the command line's."""
@@ -14,16 +16,17 @@ def in_shell_terms(message: str) -> str:
 
 def say(message: str) -> None:
     """A message may quote the user's data, which must not steer the terminal."""
-    shown = (
-        char if char.isprintable() else repr(char)[1:-1] for char in message.replace("\n", " ")
-    )
-    print("".join(shown), file=sys.stderr)
+    print(printable(message.replace("\n", " ")), file=sys.stderr)
+
+
+def print_json(facts: Any) -> None:
+    print(json.dumps(facts, indent=2, allow_nan=False), flush=True)
 
 
 def print_model(model: Any, summary: Any, *, as_json: bool) -> None:
-    from separatrix.models import description
+    from separatrix.models.display import fit_facts, fit_text
 
     if as_json:
-        print(json.dumps(description.to_dict(model, summary), indent=2, allow_nan=False))
+        print_json(fit_facts.to_dict(model, summary))
     else:
-        print(description.text(model, summary, in_shell_terms))
+        print(fit_text.text(model, summary, in_shell_terms))

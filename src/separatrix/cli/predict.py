@@ -2,13 +2,12 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
-from typer import Option
+from click import option
 
 from separatrix.cli import options
-from separatrix.cli.options import given
 from separatrix.cli.output import say
 
 if TYPE_CHECKING:
@@ -20,37 +19,34 @@ Example:
 """
 
 
+@options.command("predict", EXAMPLE)
+@options.MODEL
+@options.DATA
+@options.output("FILE", ".csv, .tsv, .csv.gz, .json or .parquet to write.")
+@option("--keep", multiple=True, metavar="COLUMNS", help="Columns to carry into the result.")
+@options.JSON
+@options.READING
 def run(
-    model: options.ModelFile,
-    data: options.Data,
-    output: Annotated[
-        str | None,
-        Option("-o", "--output", metavar="FILE", help=".csv, .tsv, .csv.gz or .parquet to write."),
-    ] = None,
-    keep: Annotated[
-        list[str] | None, Option(metavar="COLUMNS", help="Columns to carry into the result.")
-    ] = None,
-    as_json: options.Json = False,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    encoding: options.TextEncoding = None,
-    sheet: options.Sheet = None,
-    date_format: options.DateFormat = None,
-    na_values: options.NaValues = None,
-    letter_case: options.LetterCase = None,
+    model: str,
+    data: str,
+    output: str = "-",
+    keep: Sequence[str] = (),
+    as_json: bool = False,
+    **reading: Any,
 ) -> None:
-    """Score a table with a saved model: one row out for each row in."""
+    """Score a table with a saved model: a row out for each row in.
+
+    MODEL is a file from 'fit -o'. DATA is as for fit.
+    """
     from separatrix.models.files import load
     from separatrix.tables import writing
     from separatrix.tables.account import counted, listing
     from separatrix.tables.sources import file_behind
 
     path = None
-    if output not in (None, "-"):
-        path = writing.check_destination(str(output), [file_behind(model), file_behind(data)])
-    reading = given(separator=separator, decimal=decimal, encoding=encoding, sheet=sheet)
-    reading |= given(date_format=date_format, na_values=na_values, letter_case=letter_case)
-    columns = [name.strip() for names in keep or () for name in names.split(",")]
+    if output != "-":
+        path = writing.check_destination(output, [file_behind(model), file_behind(data)])
+    columns = options.comma_separated(*keep)
     loaded = load(model)
     reasons: Counter[str | None] = Counter()
     batches = _tallied(loaded.predict_batches(data, keep=columns, **reading), reasons)
@@ -61,9 +57,8 @@ def run(
         writing.write_table(batches, path, as_json=as_json)
 
     n_rows, n_scored = reasons.total(), reasons.pop(None, 0)
-    message = f"Scored {n_scored:,} of {counted(n_rows, 'row')}" + (
-        f" into {output}." if path else "."
-    )
+    where = f" into {output}" if path else ""
+    message = f"Scored {n_scored:,} of {counted(n_rows, 'row')}{where}."
     if loaded.event is not None:
         message += f" The event is {loaded.response.label} = {loaded.response.classes[1]}."
     if reasons:

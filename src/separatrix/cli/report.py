@@ -1,11 +1,10 @@
 """separatrix report"""
 
-from typing import Annotated
+from typing import Any
 
-from typer import Option
+from click import option
 
 from separatrix.cli import choosing, options
-from separatrix.cli.options import given
 from separatrix.cli.output import say
 
 EXAMPLE = """\b
@@ -15,37 +14,23 @@ Examples:
 """
 
 
-def run(
-    model: options.ModelFile,
-    data: options.Data,
-    output: Annotated[str, Option("-o", "--output", metavar="HTML", help="The page to write.")],
-    test: Annotated[
-        str | None, Option(metavar="FILE", help="Judge on these rows, not by cross-validation.")
-    ] = None,
-    cv: Annotated[
-        str | None, Option(metavar="FOLDS", help="A number of folds, a column, or 0 for none.")
-    ] = None,
-    groups: Annotated[
-        str | None, Option(metavar="COLUMN", help="Keep these together in folds.")
-    ] = None,
-    title: Annotated[str | None, Option(metavar="TEXT", help="The page's heading.")] = None,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    encoding: options.TextEncoding = None,
-    sheet: options.Sheet = None,
-    date_format: options.DateFormat = None,
-    na_values: options.NaValues = None,
-    letter_case: options.LetterCase = None,
-) -> None:
-    """Write an HTML report from a saved model and its training table."""
+@options.command("report", EXAMPLE)
+@options.MODEL
+@options.DATA
+@options.output("HTML", "The page to write.", required=True)
+@option("--test", metavar="FILE", help="Judge on these rows, not by cross-validation.")
+@option("--title", metavar="TEXT", help="The page's heading.")
+@choosing.FOLDS
+@options.READING
+def run(model: str, data: str, output: str, cv: int | str = True, **settings: Any) -> None:
+    """Write an HTML report on a saved model.
+
+    MODEL is a file from 'fit -o', and DATA is its training table. --cv 0 skips cross-validation.
+    """
     from separatrix.models.files import load
     from separatrix.tables.sources import file_behind
     from separatrix.tables.writing import check_destination
 
     check_destination(output, [file_behind(model)])
-    settings = given(test=test, groups=groups, title=title)
-    settings |= given(separator=separator, decimal=decimal, encoding=encoding, sheet=sheet)
-    settings |= given(date_format=date_format, na_values=na_values, letter_case=letter_case)
-    folds = True if cv is None else choosing.folds(cv) or False
-    load(model).report(output, data, cv=folds, **settings)
+    load(model).report(output, data, cv=cv or False, **settings)
     say(f"Saved the report as {output}")

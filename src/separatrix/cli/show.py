@@ -1,11 +1,10 @@
 """separatrix show"""
 
-from typing import Annotated
+from typing import Any
 
-from typer import Option
+from click import option
 
 from separatrix.cli import options
-from separatrix.cli.options import given
 from separatrix.cli.output import print_model
 
 EXAMPLE = """\b
@@ -15,31 +14,21 @@ Examples:
 """
 
 
-def run(
-    model: options.ModelFile,
-    as_json: options.Json = False,
-    level: options.Level = None,
-    steps: options.Steps = None,
-    intervals: options.Intervals = None,
-    errors: options.Errors = None,
-    clusters: options.Clusters = None,
-    data: Annotated[
-        str | None,
-        Option(metavar="FILE", help="The training table, for profile intervals or robust errors."),
-    ] = None,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    encoding: options.TextEncoding = None,
-    sheet: options.Sheet = None,
-    date_format: options.DateFormat = None,
-) -> None:
-    """Print the account of a saved model's fit."""
+@options.command("show", EXAMPLE)
+@options.MODEL
+@options.JSON
+@options.SUMMARY
+@option(
+    "--data", metavar="FILE", help="The training table, for profile intervals or robust errors."
+)
+@options.READING
+def run(model: str, as_json: bool = False, data: str | None = None, **settings: Any) -> None:
+    """Print the account of a saved model's fit.
+
+    MODEL is a file from 'fit -o'.
+    """
     from separatrix.models.files import load
 
     loaded = load(model)
-    settings = given(level=level, intervals=intervals, errors=errors, clusters=clusters)
-    settings |= given(steps=options.numbers_by_name("--step", steps))
-    settings |= given(separator=separator, decimal=decimal, encoding=encoding, sheet=sheet)
-    settings |= given(date_format=date_format)
     summary = loaded.summary(data, **settings) if loaded.kind == "logistic" or settings else None
     print_model(loaded, summary, as_json=as_json)

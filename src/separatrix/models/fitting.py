@@ -193,7 +193,6 @@ def svm(
     -------
     Model
     """
-    from separatrix.estimators.budget_svc import BudgetSVC
     from separatrix.estimators.svc import SVC
 
     if budget is None and isinstance(tune, Mapping) and "budget" in tune:
@@ -216,7 +215,11 @@ def svm(
         "device": _present(device),
         **_given(C=C, tol=tol, max_iter=max_iter, cache_size=cache_size, n_jobs=n_jobs),
     }
-    template = SVC(**parameters) if budget is None else BudgetSVC(budget, **parameters)
+    template: Any = SVC(**parameters)
+    if budget is not None:
+        from separatrix.estimators.budget_svc import BudgetSVC  # Its root finder is slow to import.
+
+        template = BudgetSVC(budget, **parameters)
     given = {"C": C, "gamma": gamma, "degree": degree, "coef0": coef0}
     search = tuner.request(template, tune, given, scoring, tune_rule)
     chosen = Threshold.asked(threshold, costs, sensitivity)

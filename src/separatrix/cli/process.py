@@ -1,0 +1,91 @@
+"""Start-up and exit, which are most of a small job's time.
+
+These are liberties that a program may take with its own process, and a library may not.
+"""
+
+import atexit
+import gc
+import os
+import signal
+import sys
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+#: scikit-learn and SciPy import these for functions that no fit or prediction calls.
+_SELDOM_USED = ("pandas", "scipy.stats", "numpy.f2py", "numpy.testing")
+
+
+def adopt() -> None:
+    """Set up a process that will run one command, and end."""
+    # Imports make a million lasting objects, and searching them for garbage finds none.
+    gc.set_threshold(1_000_000)
+    atexit.register(gc.freeze)
+    # Fits use their own threads. OpenBLAS's would only spin while the imports go on.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # An orderly exit removes temporary files, which may be as large as the table.
+    for name in {"SIGTERM", "SIGHUP"}.intersection(dir(signal)):
+        if signal.getsignal(stop := getattr(signal, name)) == signal.SIG_DFL:
+            signal.signal(stop, lambda number, _: sys.exit(128 + number))
+
+
+def import_libraries() -> None:
+    """Import the large ones without the parts that a command is unlikely to reach."""
+    if "sklearn" not in sys.modules:
+        _import_scikit_learn()
+    if "numba" not in sys.modules:
+        _import_numba()
+
+
+def _import_numba() -> None:
+    """Before it loads cached code, Numba sets up its whole compiler. The runtime is enough.
+
+    Whatever is not in the cache is compiled as usual, since compiling does its own setting up.
+    """
+    from numba.core.caching import Cache
+    from numba.core.runtime import rtsys
+
+    load = Cache.load_overload
+
+    def load_with_runtime_only(cache: Any, signature: Any, context: Any) -> Any:
+        context.refresh = lambda: rtsys.initialize(context)
+        try:
+            return load(cache, signature, context)
+        finally:
+            del context.refresh
+
+    Cache.load_overload = load_with_runtime_only
+
+
+def _import_scikit_learn() -> None:
+    stand_ins = [_StandIn(name) for name in _SELDOM_USED if name not in sys.modules]
+    try:
+        for stand_in in stand_ins:
+            stand_in._enter()
+        import_module("sklearn.base")
+    finally:
+        for stand_in in stand_ins:
+            stand_in._withdraw()
+
+
+class _StandIn(ModuleType):
+    """Answers for a module, which it imports when first asked for anything."""
+
+    def __getattr__(self, name: str) -> Any:
+        self._withdraw()
+        return getattr(import_module(self.__name__), name)
+
+    def _homes(self) -> list[tuple[dict[str, Any], str]]:
+        """Where an imported module is found: in `sys.modules`, and in its package."""
+        package, _, name = self.__name__.rpartition(".")
+        inside = [(vars(import_module(package)), name)] if package else []
+        return [(sys.modules, self.__name__), *inside]
+
+    def _enter(self) -> None:
+        for home, name in self._homes():
+            home.setdefault(name, self)
+
+    def _withdraw(self) -> None:
+        for home, name in self._homes():
+            if home.get(name) is self:
+                del home[name]
