@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 from scipy import special, stats
 from sklearn import metrics as reference
 
+from separatrix.selection.measures import MEASURES
 from separatrix.selection.metrics import measure
 from separatrix.selection.predictions import Predictions
 from separatrix.selection.thresholds import Threshold
@@ -18,6 +20,10 @@ def binary(seed, n=80, weight=None):
     scores = np.round(observed - 0.5 + random.normal(size=n), 1)  # With ties.
     weight = np.ones(n) if weight is None else weight
     return Predictions(observed, (scores >= 0) * 1, scores, True, weight)
+
+
+def take(p, rows):
+    return Predictions(p.observed[rows], p.predicted[rows], p.scores[rows], True, p.weight[rows])
 
 
 @given(st.integers(0, 10**6))
@@ -66,7 +72,7 @@ def test_intervals_follow_their_definitions():
 def test_a_whole_weight_is_a_repeated_row_and_shares_have_no_units():
     counts = np.random.default_rng(2).integers(1, 4, 80)
     weighted = measure(binary(2, weight=counts * 1.0), "ab")
-    repeated = measure(binary(2).take(np.repeat(np.arange(80), counts)), "ab")
+    repeated = measure(take(binary(2), np.repeat(np.arange(80), counts)), "ab")
     for name in ("error_low", "auc", "auc_high", "log_loss"):
         assert getattr(weighted, name) == pytest.approx(getattr(repeated, name))
     assert weighted.calibration.observed == pytest.approx(repeated.calibration.observed)
@@ -76,7 +82,7 @@ def test_a_whole_weight_is_a_repeated_row_and_shares_have_no_units():
 
 def test_one_class_has_no_auc_and_still_gives_json():
     p = binary(3)
-    found = measure(p.take(p.observed == 0), "ab").to_dict(curves=True)
+    found = measure(take(p, p.observed == 0), "ab").to_dict(curves=True)
     assert (found["auc"], found["sensitivity"]) == (None, None)
     json.dumps(found, allow_nan=False)
 
@@ -102,3 +108,55 @@ def test_costs_on_scores_get_the_cheapest_threshold(seed, miss):
 
     chosen = Threshold.asked(None, (1, miss)).from_scores(p, "")
     assert cost(chosen.value) == pytest.approx(min(map(cost, [*p.values(), 2])))
+
+
+def many(observed, scores):
+    scores = np.array(scores, float)
+    return Predictions(np.array(observed), scores.argmax(1), scores, True, np.ones(len(scores)))
+
+
+def test_many_classes_are_ranked_where_probabilities_round_to_one():
+    found = measure(many([0, 1, 1, 2], [[60, 0, 0], [50, 0, 0], [0, 1, 0], [0, 0, 1]]), "abc")
+    assert found.by_class[0].auc == 1
+    assert np.all(np.diff(found.curves["a"].threshold) < 0)
+
+
+def test_means_over_classes_skip_those_that_the_rows_lack():
+    p = many([0, 0, 0], [[1, 0, 0], [1, 0, 0], [0, 1, 0]])
+    found = measure(p, "abc")
+    assert np.isnan(found.specificity)
+    assert found.f1 == MEASURES["f1"].of(p) == pytest.approx(0.8)
+
+
+@given(st.integers(0, 10**6), st.integers(2, 40))
+def test_folds_rank_their_own_rows_and_those_of_one_class_sit_out(seed, n_folds):
+    p = binary(seed)
+    folds = np.argsort(np.argsort(p.observed, kind="stable")) % n_folds
+    is_pair = folds[p.observed == 1, None] == folds[p.observed == 0]
+    wins = (np.sign(p.scores[p.observed == 1, None] - p.scores[p.observed == 0]) + 1) / 2
+    ranked = is_pair.any(axis=1)
+    expected = np.mean((wins * is_pair).sum(axis=1)[ranked] / is_pair.sum(axis=1)[ranked])
+    found = measure(replace(p, folds=folds, scores=p.scores + 10 * folds), "ab")
+    assert (found.auc, found.is_auc_pooled) == (pytest.approx(expected), False)
+
+
+@given(st.integers(0, 10**6), st.sampled_from([80, 3000]))
+def test_each_point_of_a_curve_is_what_its_threshold_gives(seed, n):
+    p = binary(seed, n)
+    p = replace(p, scores=p.scores + (n > 80) * np.random.default_rng(seed).random(n))
+    curve = measure(p, "ab").curves["b"]
+    is_called = p.values() >= curve.threshold[:, None]
+    assert len(curve.threshold) <= 1000
+    assert curve.sensitivity == pytest.approx(is_called[:, p.observed == 1].mean(axis=1))
+    assert curve.error == pytest.approx((is_called != p.observed).mean(axis=1))
+
+
+@given(st.integers(0, 10**6))
+def test_calibration_bins_by_quantiles(seed):
+    p = binary(seed, 200)
+    cuts = np.sort(p.values())[19:-1:20]
+    bins = np.unique(np.searchsorted(cuts, p.values()), return_inverse=True)[1]
+    found = measure(p, "ab").calibration
+    assert found.weight == pytest.approx(np.bincount(bins))
+    assert found.observed == pytest.approx(np.bincount(bins, p.observed) / found.weight)
+    assert found.predicted == pytest.approx(np.bincount(bins, p.values()) / found.weight)

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from separatrix.errors import DataError
 from separatrix.estimators import validation
+from separatrix.estimators.groups import group_codes
 from separatrix.inference.design import Basis
 from separatrix.inference.diagnostics import leave_one_out
 from separatrix.inference.sample import Sample
@@ -83,27 +84,11 @@ def _row_filling(sample: Sample, root: Floats, delicate: bool, leave_out: bool) 
 
 
 def _cluster_codes(sample: Sample, clusters: Any) -> tuple[Ints, int]:
-    labels = validation.as_column("clusters", clusters, sample.n_rows)[sample.rows]
-    if labels.dtype.kind in "OT":
-        values, seen = labels.tolist(), dict[Any, int]()
-        codes = np.array([seen.setdefault(label, len(seen)) for label in values])
-        missing = np.array([_is_missing(label) for label in seen])[codes]
-    else:
-        codes, missing = np.unique(labels, return_inverse=True)[1], labels != labels
-    if missing.any():
-        raise DataError(
-            f"The cluster is missing in row {sample.rows[missing.argmax()]} (counting from 0). "
-            "Give every row a cluster, or remove that row and fit again."
-        )
+    labels = validation.as_column("clusters", clusters, sample.n_rows)
+    codes = group_codes("cluster", labels, sample.rows)
     if not codes.any():
         raise DataError("Every row is in the same cluster. Clustered errors need at least two.")
     return codes, int(codes.max()) + 1
-
-
-def _is_missing(label: Any) -> bool:
-    # pandas' NA is neither equal nor unequal to itself.
-    same = label == label
-    return label is None or not (isinstance(same, bool | np.bool_) and same)
 
 
 def _cluster_filling(sample: Sample, codes: Ints) -> Floats:

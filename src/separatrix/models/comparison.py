@@ -91,7 +91,10 @@ class Comparison:
     _recipe: tuple[Procedure, fitting.Source] = field(compare=False)
 
     def __getitem__(self, name: str) -> Contender:
-        return {contender.name: contender for contender in self.contenders}[name]
+        by_name = {contender.name: contender for contender in self.contenders}
+        if name not in by_name:
+            raise KeyError(self.failures.get(name, f"{name!r} is not among {list(by_name)}."))
+        return by_name[name]
 
     @cached_property
     def best_model(self) -> Model:
@@ -250,7 +253,7 @@ class _Shares:
                 float(rates.sum() / n_classes),
                 (is_wrong - rates[observed]) / (sizes[observed] * n_classes),
             ),
-            "auc": metrics.mean_area(metrics.class_areas(held_out)),
+            "auc": metrics.overall_area(held_out)[:2],
         }
 
     def value(self, criterion: str) -> float:

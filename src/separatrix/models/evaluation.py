@@ -120,10 +120,11 @@ def unjudged(
     counts = {"missing values": rows.account.n_missing, "no weight": rows.account.n_weightless}
     if predictions is not None and predictions.rows is not None:
         out = np.concatenate([out for _, out in cuts])
-        if len(np.unique(out)) < len(out):
+        if np.bincount(out).max() > 1:
             raise DataError("These folds hold some rows out twice, which would overstate n.")
         counts["in no fold"] = len(rows.y) - len(out)
-        counts["a category found in no other fold"] = len(out) - len(np.unique(predictions.rows))
+        n_judged = int(np.count_nonzero(np.bincount(predictions.rows)))
+        counts["a category found in no other fold"] = len(out) - n_judged
     return {reason: count for reason, count in counts.items() if count}
 
 
@@ -150,7 +151,7 @@ def score_table(model: "Model", data: Any, reading: Reading, weights: Any = None
             reasons.update(dict(notes.value_counts().rows()))
             if not design.notes.noted.all():
                 parts.append(_predict(model, design, *truth))
-                checksum += training.checksum(judged := design.X[~design.notes.noted]) or 0.0
+                checksum += training.checksum(judged := _usable_rows(design)) or 0.0
                 marks.append(overlap.fingerprints(judged))
     if not (weights is None or isinstance(weights, str)) and np.shape(weights) != (n_rows,):
         raise DataError(f"weights must name a column, or give one for each of the {n_rows:,} rows.")
@@ -192,11 +193,16 @@ def _reject_other_labels(
 def _predict(
     model: "Model", design: Design, y: Any, trials: Floats | None, weight: Floats | None
 ) -> Predictions:
-    rows, observed, weight = folding.outcomes(
-        y, trials, weight, np.flatnonzero(~design.notes.noted)
-    )
-    offset = {} if design.offset is None else {"offset": design.offset[rows]}
-    scores = model.estimator.decision_function(design.X[rows], **offset)
+    usable = np.flatnonzero(~design.notes.noted)
+    rows, observed, weight = folding.outcomes(y, trials, weight, usable)
+    offset = {} if design.offset is None else {"offset": design.offset[usable]}
+    scores = model.estimator.decision_function(_usable_rows(design), **offset)
+    if trials is not None:
+        scores = scores[np.searchsorted(usable, rows)]
     predicted = scoring.classify(model.estimator, scores, model.record.cut)[0]
     are_log_odds = scoring.gives_probabilities(model.estimator)
     return Predictions(observed, predicted, scores, are_log_odds, weight)
+
+
+def _usable_rows(design: Design) -> Any:
+    return design.X[~design.notes.noted] if design.notes.noted.any() else design.X

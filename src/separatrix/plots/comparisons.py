@@ -39,6 +39,8 @@ def comparison(
         role, color, marker = "worse than the best", GREY, "s"
         if contender.name == compared.winner:
             role, color, marker = "best", ORANGE, "D"
+        elif contender.name == "baseline":
+            role, color, marker = "no model", GREY, "v"
         elif contender.name in compared.tied:
             role, color, marker = "within chance of the best", BLUE, "o"
         ax.plot([found.low, found.high], [row, row], color=color, linewidth=1.8, gid="interval")

@@ -66,7 +66,7 @@ def roc(fitted: Any, data: Any = None, y: Any = None, *, ax: Any = None) -> Any:
 
     ax, entries, notes = _per_class(ax, found, lambda c: (1 - c.specificity, c.sensitivity), name)
     ax.plot([0, 1], [0, 1], **_REFERENCE)
-    if getattr(found.metrics, "n_folds", None):
+    if getattr(found.metrics, "n_folds", None) and not found.metrics.is_auc_pooled:
         notes.append("The curve pools the folds; the AUC ranks within them.")
     canvas.label(ax, "False positive rate (1 − specificity)", "Sensitivity")
     canvas.heading(ax, f"ROC curve{_subject(found)}", notes)
@@ -235,7 +235,7 @@ def _write_cells(ax: Any, counts: Floats, shares: Floats) -> None:
 
 
 def _judged(fitted: Any, data: Any, y: Any) -> _Judged:
-    if isinstance(fitted, Viewable):
+    if isinstance(fitted, Viewable) and y is None:
         fitted = fitted.evaluate(data)
     if isinstance(fitted, Metrics):
         return _Judged(fitted, _basis(fitted), getattr(fitted, "threshold", None))

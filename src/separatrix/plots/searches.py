@@ -75,13 +75,12 @@ def tuning(
 
 
 def _tuning_of(searched: Any) -> Tuning:
-    for found in (searched, getattr(searched, "tuning", None)):
+    for found in (searched, getattr(searched, "tuning", None), getattr(searched, "tuning_", None)):
         if isinstance(found, Tuning):
             return found
     if "mean_test_score" not in (results := getattr(searched, "cv_results_", {})):
         raise ValueError(
-            "There is no search to draw. Fit a model with tune=True (--tune), or a PathSearchCV "
-            "with one score."
+            "There is no search to draw. Fit a model with tune=True (--tune), or a PathSearchCV."
         )
     folds = np.array([results[f"split{k}_test_score"] for k in range(searched.n_splits_)]).T
     measure = searched.scoring or "accuracy"

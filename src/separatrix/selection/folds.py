@@ -92,7 +92,9 @@ def stratified(codes: Ints, n_folds: int, seed: int, groups: Ints | None = None)
     random = np.random.default_rng(seed)
     if groups is not None:
         return labelled(_deal_groups(codes, groups, n_folds, random))
-    order = np.lexsort((random.random(len(codes)), codes))
+    order = np.argsort(random.random(len(codes)))
+    # Narrow integers get a radix sort.
+    order = order[np.argsort(codes[order].astype(np.min_scalar_type(codes.max())), kind="stable")]
     folds = np.empty(len(codes), np.intp)
     folds[order] = np.arange(len(codes)) % n_folds
     return labelled(folds)

@@ -27,12 +27,11 @@ def _balanced_error(predictions: Predictions) -> float:
 
 
 def _auc(predictions: Predictions) -> float:
-    return metrics.mean_area(metrics.class_areas(predictions))[0]
+    return metrics.overall_area(predictions).value
 
 
 def _f1(predictions: Predictions) -> float:
-    each = metrics.class_rates(predictions.confusion())[3]
-    f1 = float(each[1] if len(each) == 2 else np.nanmean(each))
+    f1 = metrics.overall_rates(predictions.confusion())[3]
     return 0.0 if math.isnan(f1) else f1
 
 

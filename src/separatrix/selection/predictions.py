@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -40,22 +41,38 @@ class Predictions:
         arrays: Any = {name: np.concatenate([getattr(p, name) for p in parts]) for name in present}
         return replace(parts[0], **arrays)
 
-    def take(self, chosen: np.ndarray) -> Self:
-        present = [name for name in _ARRAYS if getattr(self, name) is not None]
-        return replace(self, **{name: getattr(self, name)[chosen] for name in present})
-
     def values(self) -> Floats:
         """Probabilities where there are any, and otherwise scores. Thresholds apply to these."""
         if not self.are_log_odds:
             return self.scores
-        is_binary = self.scores.ndim == 1
-        return special.expit(self.scores) if is_binary else special.softmax(self.scores, axis=1)
+        return self._probability if self.scores.ndim == 1 else self._probability.T
+
+    @cached_property
+    def _probability(self) -> Floats:
+        if self.scores.ndim == 1:
+            return special.expit(self.scores)
+        odds = self._against_likeliest[1]
+        return odds / odds.sum(axis=0)
+
+    @cached_property
+    def _against_likeliest(self) -> tuple[Floats, Floats]:
+        """Log-odds and odds, as (classes, rows), so that sums over the classes are long loops."""
+        logs = np.array(self.scores.T, order="C")
+        logs -= logs.max(axis=0)
+        return logs, np.exp(logs)
 
     def evidence(self) -> Floats:
-        """A column for each class that ranks the rows, even where probabilities round to 1."""
-        if self.scores.ndim == 1:
-            return self.scores[:, None] * (-1.0, 1.0)
-        return special.log_softmax(self.scores, axis=1) if self.are_log_odds else self.scores
+        """What ranks the rows for the event, or for each of many classes, as (classes, rows).
+
+        It is log-odds against the rest, which still differ where probabilities round to 1.
+        """
+        if self.scores.ndim == 1 or not self.are_log_odds:
+            return np.atleast_2d(self.scores.T)
+        logs, odds = self._against_likeliest
+        is_top = odds == 1
+        lesser = odds * ~is_top
+        rest = (lesser.sum(axis=0) - lesser) + (is_top.sum(axis=0) - is_top)
+        return logs - np.log(np.maximum(rest, np.finfo(float).tiny))
 
     def confusion(self) -> Floats:
         """Weights, observed class by predicted class."""
@@ -71,18 +88,19 @@ class Predictions:
 
     def log_loss(self) -> float:
         if self.scores.ndim == 1:
-            losses = np.logaddexp(0, np.where(self.observed == 1, -self.scores, self.scores))
+            against = self.scores * (1 - 2 * self.observed)
+            losses = np.maximum(against, 0) + np.log1p(np.exp(-np.abs(against)))
         else:
-            losses = -self.evidence()[np.arange(len(self.observed)), self.observed]
+            logs, odds = self._against_likeliest
+            losses = np.log(odds.sum(axis=0)) - logs[self.observed, np.arange(len(self.observed))]
         return self.mean(np.minimum(losses, _WORST_LOSS))
 
     def brier(self) -> float:
         """The mean squared error of the event's probability, or summed over many classes."""
-        misses = self.values()
-        if misses.ndim == 1:
-            return self.mean((misses - self.observed) ** 2)
-        misses[np.arange(len(misses)), self.observed] -= 1
-        return self.mean((misses**2).sum(axis=1))
+        if self.scores.ndim == 1:
+            return self.mean((self._probability - self.observed) ** 2)
+        misses = self._probability - (np.arange(self.n_classes)[:, None] == self.observed)
+        return self.mean(np.einsum("ki,ki->i", misses, misses))
 
     def counts(self) -> Floats:
         """How many independent rows each row is worth, for standard errors.

@@ -18,6 +18,7 @@ from sklearn.utils.metaestimators import available_if
 from separatrix.errors import DataError
 from separatrix.estimators import validation
 from separatrix.estimators.base import Classifier
+from separatrix.estimators.groups import group_codes
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import Floats
 from separatrix.selection import folds, paths, tuning
@@ -211,7 +212,9 @@ class PathSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         if groups is not None and isinstance(self.cv, Integral | None):
             n_folds = 5 if self.cv is None else int(self.cv)  # As scikit-learn reads None.
             groups = validation.as_column("groups", groups, n_rows)
-            cuts = folds.stratified(codes, n_folds, 0, groups)
+            cuts = folds.stratified(
+                codes, n_folds, 0, group_codes("group", groups, np.arange(n_rows))
+            )
         else:
             splitter = check_cv(self.cv, classes[codes], classifier=True)
             with warnings.catch_warnings():  # Ours names the class.

@@ -9,8 +9,8 @@ import numpy as np
 
 from separatrix.errors import DataError
 from separatrix.estimators import validation
-from separatrix.selection import ranking
 from separatrix.selection.predictions import Predictions
+from separatrix.selection.ranking import Ranking
 
 _ERRORS = ("false_positive", "false_negative")
 
@@ -58,7 +58,7 @@ class Threshold:
         is_event = held_out.observed == 1
         if is_event.all() or not is_event.any():
             raise DataError("Choosing a threshold takes held-out rows of both classes.")
-        found = ranking.curve(held_out.values(), is_event, held_out.weight, math.inf)
+        found = Ranking.of(held_out.values(), is_event, held_out.weight).curve(most_points=math.inf)
         if self.costs is None:
             assert self.target_sensitivity is not None
             point = int(np.argmax(found.sensitivity >= self.target_sensitivity - 1e-12))
@@ -72,7 +72,9 @@ class Threshold:
         top, bottom = (1.0, 0.0) if held_out.are_log_odds else (levels[0] + 1, levels[-1] - 1)
         return replace(
             self,
-            value=float([top, *np.where(edges > levels[1:], edges, levels[:-1]), bottom][point]),
+            value=float(
+                np.r_[top, np.where(edges > levels[1:], edges, levels[:-1]), bottom][point]
+            ),
             sensitivity=float(found.sensitivity[point]),
             specificity=float(found.specificity[point]),
             chosen_on=chosen_on,

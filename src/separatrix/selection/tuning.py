@@ -137,6 +137,6 @@ def _complexity(candidate: Mapping[str, Any]) -> tuple[float, ...]:
     gamma = candidate.get("gamma", 0)
     return (
         candidate.get("degree", 0),
-        candidate.get("C", -candidate.get("budget", 0)),
+        float(candidate.get("C", -float(candidate.get("budget", 0)))),  # It may be the text "inf".
         gamma if isinstance(gamma, float | int) else 0,
     )

@@ -14,7 +14,7 @@ from separatrix.tables.account import listing
 
 if TYPE_CHECKING:
     from separatrix.models.comparison import Comparison
-from separatrix.models.display.evaluation_text import left_out, rows_used
+from separatrix.models.display.evaluation_text import caveats, rows_used
 
 _RARE = 0.1
 
@@ -25,7 +25,7 @@ def text(found: "Comparison", reword: Callable[[str], str] = str) -> str:
         f"Comparison of models for {found.formula}, on {rows}",
         f"Each was tuned inside each of the same {found.n_folds} folds, and judged on the rows "
         f"held out. Intervals are {100 * found.level:g}%.",
-        *left_out(found.left_out),
+        *caveats(found[found.winner].metrics, found.left_out),
     ]
     criteria = list(dict.fromkeys(["error", found.scoring, "auc"]))
     titles = [cell for key in criteria for cell in (MEASURES[key].title, "interval")]

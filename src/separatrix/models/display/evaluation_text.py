@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from separatrix.formatting.text import aligned, amount, fixed, paragraphs, percent, printable
-from separatrix.selection.metrics import Calibration
+from separatrix.selection.metrics import Calibration, Metrics
 from separatrix.tables.account import counted, listing
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def _basis(found: "Evaluation") -> Iterator[str]:
         yield f"Cross-validated performance, in {found.n_folds} folds of {rows}"
         if found.is_nested:
             yield "What was chosen by cross-validation was chosen again inside each fold."
-    yield from left_out(found.left_out)
+    yield from caveats(found, found.left_out)
 
 
 def rows_used(n_rows: int, reasons: Mapping[str, int], source: str) -> str:
@@ -52,9 +52,15 @@ def rows_used(n_rows: int, reasons: Mapping[str, int], source: str) -> str:
     return f"{used}{counted(n_rows, 'row')}" + f" from {source}" * (not source.startswith("The "))
 
 
-def left_out(reasons: Mapping[str, int]) -> list[str]:
-    counts = listing((f"{reason} ({count:,})" for reason, count in reasons.items()), 20)
-    return [f"Not judged: {counts}"] * bool(reasons)
+def caveats(found: Metrics, left_out: Mapping[str, int]) -> Iterator[str]:
+    if left_out:
+        counts = (f"{reason} ({count:,})" for reason, count in left_out.items())
+        yield f"Not judged: {listing(counts, 20)}"
+    if found.is_auc_pooled:
+        yield (
+            "Few folds hold both classes, so the AUC ranks rows across folds, which understates "
+            "it. Use fewer, larger folds."
+        )
 
 
 def _confusion(found: "Evaluation") -> str:

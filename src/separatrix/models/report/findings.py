@@ -90,7 +90,7 @@ def of_svm(model: "Model") -> Iterator[str]:
     if isinstance(fitted.margin_, float) and np.isfinite(fitted.margin_):
         yield (
             "The margin is the band around the boundary that the fit tries to keep clear. "
-            f"{counted(record.n_violations or 0, 'row')} fall inside it or on the wrong side."
+            f"Inside it, or on the wrong side: {counted(record.n_violations or 0, 'row')}."
         )
     if len(model.classes) > 2 and fitted.probability:
         yield (

@@ -185,7 +185,9 @@ def _performance(found: Evaluation) -> Iterator[Html]:
     else:
         used = evaluation_text.rows_used(found.n_rows, found.left_out, found.source)
         yield tag("p", f"This is {found.basis} performance, on {used}.")
-    yield bullets([*findings.of_performance(found), *evaluation_text.left_out(found.left_out)])
+    yield bullets(
+        [*findings.of_performance(found), *evaluation_text.caveats(found, found.left_out)]
+    )
     yield _grid(figures.of_performance(found))
     if len(found.classes) <= evaluation_text.MOST_CLASSES_LISTED:
         rows = [
