@@ -23,7 +23,13 @@ _ROWS_FOR_MOMENTS = 4096
 
 
 def gather(
-    fitted: Any, X: Any, y: Any, sample_weight: Any, offset: Any, trials: Any, kind: str | None
+    fitted: Any,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    offset: Any,
+    trials: Any,
+    kind: str | None = None,
 ) -> Sample:
     if not isinstance(fitted, LogisticRegression):
         raise TypeError(

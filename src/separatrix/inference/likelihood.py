@@ -13,7 +13,7 @@ from scipy import linalg
 
 from separatrix.inference.design import Design
 from separatrix.linalg import losses
-from separatrix.linalg.arrays import Bools, Floats
+from separatrix.linalg.arrays import Bools, Floats, Ints
 from separatrix.linalg.rows import Expansion, Rows
 from separatrix.linalg.spread import each
 from separatrix.linalg.spread_rows import paired
@@ -23,6 +23,7 @@ from separatrix.solvers.firth import FirthRows
 IMPOSSIBLE = -1e150
 #: An eigenvalue of the information below this share of the largest is taken for zero.
 _NULL = 1e-13
+_LARGEST_EXPONENT = 600
 
 
 def softmax(scores: Floats, shift: Floats | None) -> tuple[Floats, Floats]:
@@ -38,6 +39,15 @@ def softmax(scores: Floats, shift: Floats | None) -> tuple[Floats, Floats]:
     probability /= total
     logs -= np.log(total)
     return probability, logs
+
+
+def probabilities(scores: Floats, shift: Floats | None) -> Floats:
+    """As `softmax`, in a third of the time: no logarithms, and not the reference class's."""
+    if shift is not None or scores.max() > _LARGEST_EXPONENT:
+        return softmax(scores, shift)[0][..., 1:, :]
+    odds = np.exp(scores)
+    odds /= 1 + (odds if odds.shape[-2] == 1 else odds.sum(axis=-2, keepdims=True))
+    return odds
 
 
 def score_shift(offset: Floats | None, signs: Floats | None) -> Floats | None:
@@ -167,3 +177,17 @@ class Likelihood:
 
         gradients = self.design.sweep(parameters.reshape(points * self.equations, -1), respond)
         return np.sum([values[start] for start in sorted(values)], 0), gradients.reshape(points, -1)
+
+    def gradients_without(self, parameters: Floats, folds: Ints, fold_of_row: Ints) -> Floats:
+        """The gradient at each of many points, without the rows of that point's fold."""
+        points = len(parameters)
+
+        def respond(rows: slice, scores: Floats) -> Floats:
+            shift = None if self.shift is None else self.shift[:, rows]
+            residuals = probabilities(scores.reshape(points, self.equations, -1), shift)
+            np.subtract(self.observed[1:, rows], residuals, out=residuals)
+            residuals *= (self.weight[rows] * (fold_of_row[rows] != folds[:, None]))[:, None]
+            return residuals.reshape(scores.shape)
+
+        gradients = self.design.sweep(parameters.reshape(points * self.equations, -1), respond)
+        return gradients.reshape(points, -1)

@@ -10,7 +10,7 @@ from separatrix.errors import DataError
 from separatrix.estimators.probability import critical_value
 from separatrix.formatting import markup
 from separatrix.linalg.arrays import Floats
-from separatrix.models import folding, labelled, overlap, scoring, training
+from separatrix.models import folding, labelled, overlap, quick_folds, scoring, training
 from separatrix.models.display import evaluation_text
 from separatrix.models.overlap import Basis
 from separatrix.models.procedure import Procedure
@@ -97,7 +97,8 @@ def evaluate(
             model, data, reading, None if cv is True else cv, groups, weights
         )
         cuts = folding.cuts(rows, cv, seed)
-        predictions, account = procedure.cross_validate(rows, cuts)[0], rows.account
+        known = quick_folds.held_out(model, rows, cuts)
+        predictions, account = procedure.cross_validate(rows, cuts, known=known)[0], rows.account
         left_out = unjudged(rows, predictions, cuts)
         scored = Scored(predictions, account.source, account.n_rows, left_out, "cross-validated")
     classes = model.response.classes

@@ -35,8 +35,10 @@ def basis_of(model: "Model", marks: Floats) -> Basis:
     if model._training is None or isinstance(model._training.rows, SpreadDataset):
         return "test"
     own = fingerprints(model._training.rows.encode_all(model.encoding).X)
-    repeated = 1 - np.count_nonzero(np.unique(own, return_counts=True)[1] == 1) / len(own)
-    matches = np.count_nonzero(np.isin(marks, own))
+    distinct, counts = np.unique(own, return_counts=True)
+    repeated = 1 - np.count_nonzero(counts == 1) / len(own)
+    marks = np.sort(marks)  # So that the search reads `distinct` in order.
+    matches = np.count_nonzero(distinct.take(distinct.searchsorted(marks), mode="clip") == marks)
     if matches < _FEW_MATCHES + len(marks) * (2 * repeated + _SMALL_SHARE):
         return "test"
     return "training" if matches == len(marks) else "partly training"

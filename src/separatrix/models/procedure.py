@@ -104,7 +104,7 @@ class Procedure:
             if self.search is not None:
                 template, tuning = tuner.tune(template, rows, self.search, cuts, title)
             if threshold is not None and self.needs_held_out_scores:
-                scores = Predictions.joined(_held_out([template] * len(cuts), rows, cuts))
+                scores = Predictions.joined(_held_out([template] * len(cuts), rows, cuts, {}))
                 threshold = threshold.from_scores(scores, f"{len(cuts)}-fold cross-validation")
             elif threshold is not None and threshold.value is None:
                 threshold = threshold.from_costs()
@@ -113,16 +113,27 @@ class Procedure:
         return template, tuning, threshold
 
     def cross_validate(
-        self, rows: Dataset, cuts: Sequence[Cut], title: str = "Cross-validating"
+        self,
+        rows: Dataset,
+        cuts: Sequence[Cut],
+        title: str = "Cross-validating",
+        known: Mapping[int, Predictions] | None = None,
     ) -> tuple[Predictions, list[Tuning | None]]:
-        """What each row's held-out fit said of it, and how each fold was tuned."""
+        """What each row's held-out fit said of it, and how each fold was tuned.
+
+        Folds whose predictions are `known`, by their number, are not fitted again.
+        """
         choices = []
         with pool.threads(self.template.n_jobs), folding.quiet_folds():
             for number, (kept, _) in enumerate(cuts, 1):
                 stage = f"{title}, fold {number} of {len(cuts)}"
-                choices.append(self.settle(rows.take(kept), None, INNER_FOLDS, stage))
+                choices.append(
+                    self.settle(
+                        rows.take(kept) if self.needs_folds else rows, None, INNER_FOLDS, stage
+                    )
+                )
             templates, tunings, thresholds = zip(*choices, strict=True)
-            parts = _held_out(templates, rows, cuts)
+            parts = _held_out(templates, rows, cuts, known or {})
         for fold, threshold in enumerate(thresholds):
             if threshold is not None:
                 is_event = parts[fold].values() >= threshold.value
@@ -130,22 +141,24 @@ class Procedure:
         return Predictions.joined(parts), list(tunings)
 
 
-def _held_out(templates: Sequence[Any], rows: Dataset, cuts: Sequence[Cut]) -> list[Predictions]:
-    name = paths.walked_parameter(templates[0])
-    plan = [
-        paths.Path(folding.TableFold(rows, cut), template, (getattr(template, name),), _as_they_are)
-        for template, cut in zip(templates, cuts, strict=True)
-    ]
+def _held_out(
+    templates: Sequence[Any], rows: Dataset, cuts: Sequence[Cut], known: Mapping[int, Predictions]
+) -> list[Predictions]:
+    name, parts = paths.walked_parameter(templates[0]), dict(known)
+    plan = {
+        fold: paths.Path(folding.TableFold(rows, cut), own, (getattr(own, name),), _as_they_are)
+        for fold, (own, cut) in enumerate(zip(templates, cuts, strict=True))
+        if fold not in known
+    }
     with folding.quiet_folds():
-        steps = [step for (step,) in paths.run(plan, "Cross-validating")]
-    parts = []
-    for fold, step in enumerate(steps):
+        steps = paths.run(list(plan.values()), "Cross-validating") if plan else []
+    for fold, (step,) in zip(plan, steps, strict=True):
         if step.failure is not None:
             raise type(step.failure)(
                 f"The fit without fold {fold + 1} of {len(cuts)} failed. {step.failure}"
             )
-        parts.append(replace(step.verdict, folds=np.full(len(step.verdict.rows), fold)))
-    return parts
+        parts[fold] = step.verdict
+    return [replace(p, folds=np.full(len(p.scores), fold)) for fold, p in sorted(parts.items())]
 
 
 def _as_they_are(predictions: Predictions) -> Predictions:
