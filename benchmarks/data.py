@@ -107,11 +107,13 @@ def simulated(
     classes: int = 2,
     signal: float = 2.0,
     curved: bool = False,
+    share: float = 0.5,
     new: int = 0,
 ) -> Source:
     """Normal columns, neighbours correlated as given, with labels drawn from a logistic model.
 
     `signal` is the standard deviation of the scores. `curved` adds products of columns to them.
+    `share` is about how many of the rows are events.
     """
 
     def load(folder: Path | None) -> Data:
@@ -127,9 +129,28 @@ def simulated(
             scores = scores / scores.std() + X[:, :1] * X[:, 1:2]
         scores *= signal / scores.std()
         if classes == 2:
+            if share != 0.5:
+                scores -= np.quantile(scores[:, 0] + random.logistic(size=total), 1 - share)
             y = (random.random(total) < expit(scores[:, 0])).astype(int)
         else:
             y = np.argmax(scores + random.gumbel(size=scores.shape), axis=1)
+        return Data(X[:rows], y[:rows], X[rows:] if new else None)
+
+    return load
+
+
+def documents(rows: int, words: int, *, classes: int = 2, new: int = 0) -> Source:
+    """Sparse rows of unit length, each of 60 words drawn by Zipf's law, with logistic labels."""
+
+    def load(folder: Path | None) -> Data:
+        random, total = np.random.default_rng(0), rows + new
+        drawn = (words ** random.random(60 * total)).astype(int)
+        X = sparse.csr_matrix((np.log(2.0 + drawn), (np.arange(60 * total) // 60, drawn)))
+        X.resize(total, words)
+        X.data /= np.repeat(np.sqrt(X.power(2) @ np.ones(words)), np.diff(X.indptr))
+        scores = X @ random.standard_normal((words, classes))
+        scores -= scores.mean(axis=0)
+        y = np.argmax(4 * scores / scores.std() + random.gumbel(size=scores.shape), axis=1)
         return Data(X[:rows], y[:rows], X[rows:] if new else None)
 
     return load

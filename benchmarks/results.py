@@ -3,6 +3,7 @@
 import json
 import platform
 from contextlib import suppress
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -21,13 +22,14 @@ def read(path: Path) -> dict[str, dict[str, Any]]:
 
 
 def merge(path: Path, key: str, record: dict[str, Any]) -> None:
-    records = read(path) | {key: record | {"hardware": _hardware(), "versions": _versions()}}
+    records = read(path) | {key: record | {"hardware": hardware(), "versions": _versions()}}
     draft = path.with_suffix(".partial")
     draft.write_text(json.dumps(records, indent=1) + "\n", encoding="utf-8")
     draft.replace(path)
 
 
-def _hardware() -> str:
+@cache
+def hardware() -> str:
     processor = platform.processor() or platform.machine()
     with suppress(OSError, IndexError):
         processor = Path("/proc/cpuinfo").read_text().split("model name")[1].splitlines()[0]
@@ -35,6 +37,7 @@ def _hardware() -> str:
     return f"{joblib.cpu_count()} cores of {processor}, {platform.system()}"
 
 
+@cache
 def _versions() -> str:
     found = [f"Python {platform.python_version()}"]
     for package in _PACKAGES.split():

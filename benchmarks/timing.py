@@ -3,6 +3,7 @@
 The parent only imports. It starts no library's threads, so forking it is safe and costs no imports.
 """
 
+import ctypes
 import multiprocessing
 import pickle
 import signal
@@ -12,6 +13,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +24,10 @@ from benchmarks.data import Data
 from benchmarks.workload import Setup, Workload
 
 #: A short job is repeated until this many seconds are spent, and its best time counts.
-REPEAT_FOR = 0.6
+REPEAT_FOR = 0.4
 MOST_REPEATS = 200
+#: A job under this many seconds runs at least twice, so that the slower side has a second try too.
+TWICE_UNDER = 3.0
 #: Seconds allowed for loading, warming up, preparing or checking.
 UNTIMED_LIMIT = 300.0
 
@@ -33,8 +37,9 @@ class Run:
     tol: float | None
     seconds: float
     #: The peak of resident memory above that at the start. Known on Linux only.
-    megabytes: float | None
+    megabytes: float | None = None
     value: Any = None
+    floor: dict[str, float] | None = None
 
 
 class TooSlowError(Exception):
@@ -85,9 +90,12 @@ def runs(
     tolerances: Sequence[float | None],
     standard: Any,
     limit: float,
-    repeat: bool = True,
+    repeat_under: float = inf,
 ) -> Iterator[Run]:
-    """Run at each tolerance until one is accurate, giving each run `limit` seconds."""
+    """Run at each tolerance until one is accurate, giving each run `limit` seconds.
+
+    An accurate run is repeated if it took less than `repeat_under` seconds.
+    """
     contender, accuracy = setup.contender, workload.accuracy
 
     def produce() -> Iterator[Run]:
@@ -97,18 +105,24 @@ def runs(
         with threadpool_limits(setup.threads) if setup.threads else nullcontext():
             small = ready if contender.prepare else workload.warm_up(given)
             with suppress(ValueError):  # A slice may lack a class.
-                contender.job(small, tolerances[0])
+                warming = _once(contender.job, small, tolerances[0], UNTIMED_LIMIT)[0]
             for tol in tolerances:
                 with install_recorder("numba:compiler_lock") as compilations:
-                    run, result = _once(contender.job, ready, tol, limit)
+                    run, result = _weighed(contender.job, ready, tol, limit)
                 if compilations.buffer:  # The slice did not reach all the compiled code.
-                    run, result = _once(contender.job, ready, tol, limit)
+                    run, result = _weighed(contender.job, ready, tol, limit)
                 value = accuracy.measure(data, result)
-                del result
                 accurate = accuracy.error(value, standard) <= accuracy.within
-                repeats = min(MOST_REPEATS, int(REPEAT_FOR / run.seconds)) * (accurate and repeat)
-                again = [_once(contender.job, ready, tol, UNTIMED_LIMIT)[0] for _ in range(repeats)]
-                yield replace(run, seconds=min(r.seconds for r in [run, *again]), value=value)
+                # A warm-up that did the whole job counts as one of its runs.
+                made = [run, warming] if small is ready and tol == tolerances[0] else [run]
+                wanted = max(1 + (run.seconds < TWICE_UNDER), 1 + REPEAT_FOR // run.seconds)
+                repeat = accurate and run.seconds < repeat_under
+                while repeat and len(made) < min(wanted, MOST_REPEATS):
+                    made.append(_once(contender.job, ready, tol, UNTIMED_LIMIT)[0])
+                floored = repeat and contender is workload.ours and workload.floor
+                floor = workload.floor(data, result) if floored else None
+                del result
+                yield Run(tol, min(each.seconds for each in made), run.megabytes, value, floor)
                 if accurate:
                     return
 
@@ -116,20 +130,27 @@ def runs(
 
 
 def _once(job: Callable[..., Any], ready: Any, tol: float | None, limit: float) -> tuple[Run, Any]:
-    before = _peak_megabytes(reset=True)
     signal.setitimer(signal.ITIMER_REAL, limit)
     start = time.perf_counter()
     result = job(ready, tol)
     seconds = time.perf_counter() - start
     signal.setitimer(signal.ITIMER_REAL, UNTIMED_LIMIT)
-    after = _peak_megabytes()
-    return Run(tol, seconds, None if before is None or after is None else after - before), result
+    return Run(tol, seconds), result
 
 
-def _peak_megabytes(reset: bool = False) -> float | None:
+def _weighed(*arguments: Any) -> tuple[Run, Any]:
+    """As `_once`, with the memory."""
     try:
-        if reset:
-            Path("/proc/self/clear_refs").write_text("5")
-        return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
-    except (OSError, IndexError):
-        return None
+        ctypes.CDLL(None).malloc_trim(
+            0
+        )  # Or the job could reuse freed pages and seem to need none.
+        Path("/proc/self/clear_refs").write_text("5")
+    except (OSError, AttributeError):
+        return _once(*arguments)
+    before = _peak_megabytes()
+    run, result = _once(*arguments)
+    return replace(run, megabytes=max(_peak_megabytes() - before, 0)), result
+
+
+def _peak_megabytes() -> float:
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024

@@ -19,6 +19,7 @@ Importing a family must compute nothing, since every job is forked from the impo
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
@@ -45,8 +46,8 @@ class Contender:
     storages: Sequence[str] = ("given",)
     #: Limits on BLAS and OpenMP threads; None is every core.
     threads: Sequence[int | None] = (None,)
-    #: A slow peer that people know, timed for comparison only under ``--references``.
-    reference: bool = False
+    #: False keeps a slow peer out of the search. See `Workload.reference`.
+    may_win: bool = True
 
     def tried_as(self, name: str, **settings: Any) -> "Contender":
         return replace(self, name=name, **settings)
@@ -146,6 +147,19 @@ class Workload:
     warm_up: Callable[[Data], Data] = Data.head
     #: False where the other side is no rival, such as our own plain fit beside a calibrated one.
     rivals: bool = True
+    #: The name of a peer that people know, whose time ``--references`` records even if it loses.
+    reference: str | None = None
+    #: ``floor(data, our result)`` gives the least "seconds" that the machine needs, and any counts.
+    floor: Callable[[Data, Any], dict[str, float] | None] | None = None
+
+    def given_as(self, dtype: str = "float64", storage: str = "given") -> "Workload":
+        """Hand us the rows in another form. Peers still choose theirs, and see the same values."""
+
+        def rounded(folder: Path | None) -> Data:
+            return self.data(folder).stored_as(dtype, "given").stored_as("float64", "given")
+
+        ours = replace(self.ours, dtypes=(dtype,), storages=(storage,))
+        return replace(self, data=rounded, ours=ours)
 
     @property
     def key(self) -> str:

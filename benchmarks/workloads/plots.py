@@ -72,9 +72,6 @@ def boundary(name: str, data: Source) -> Workload:
         drawing(fit("sklearnex.svm.SVC"), theirs, display).tried_as(
             "DecisionBoundaryDisplay with oneDAL", dtypes=("float32", "float64")
         ),
-        drawing(fit("sklearn.svm.SVC"), theirs, display).tried_as(
-            "DecisionBoundaryDisplay with LIBSVM", reference=True
-        ),
     ]
     mine = drawing(fit("separatrix.SVC"), ours, "separatrix.plots")
     return Workload("Boundary plot", name, data, mine, peers, Error(stray, within=0.01))

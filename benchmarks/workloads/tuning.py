@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 
 from benchmarks.data import Data, Source, real, simulated
+from benchmarks.files import EXAMPLES
 from benchmarks.workload import Agreement, Contender, Workload
 
-TEXTBOOK = Path(__file__).parents[2] / "examples" / "almost_separable_440.csv"
+TEXTBOOK = EXAMPLES / "almost_separable_440.csv"
 SEARCH = "separatrix.PathSearchCV"
 SVM_TOLERANCES = (0.02, 1e-3)
+BOTH = ("float64", "float32")
 LOGISTIC_TOLERANCES = (1e-3, 1e-4, 1e-5, 1e-6)
 
 
@@ -49,8 +51,9 @@ def grid_search(
         from sklearn.pipeline import Pipeline
         from sklearn.preprocessing import StandardScaler
 
+        cache = {} if "Linear" in svc else {"cache_size": 2000}
         steps = [("scale", StandardScaler())] * scale
-        steps.append(("svc", resolve_name(svc)(tol=tol, cache_size=2000, **fixed)))
+        steps.append(("svc", resolve_name(svc)(tol=tol, **cache, **fixed)))
         named = {f"svc__{key}": values for key, values in grid.items()}
         search = GridSearchCV(Pipeline(steps), named, cv=folds(count), n_jobs=threads)
         with parallel_config("threading" if "sklearnex" in svc else "multiprocessing"):
@@ -75,6 +78,19 @@ def svm(
     return Workload("SVM tuning", name, data, own, peers, Agreement(_scores, 5e-3))
 
 
+def linear_svm(name: str, data: Source) -> Workload:
+    grid = {"C": np.logspace(-3, 1, 10)}
+    peers = [
+        grid_search(label, "sklearn.svm.LinearSVC", grid, 5, -1, False, dual=dual)
+        for label, dual in (
+            ("GridSearchCV, LIBLINEAR, primal", False),
+            ("GridSearchCV, LIBLINEAR", True),
+        )
+    ]
+    own = ours("separatrix.LinearSVC", grid, 5, None)
+    return Workload("SVM tuning", name, data, own, peers, Agreement(_scores, 5e-3))
+
+
 def logistic_regression_cv(solver: str, costs: np.ndarray, l1_ratio: float) -> Contender:
     def job(data: Data, tol: float | None) -> np.ndarray:
         from joblib import parallel_config
@@ -96,7 +112,7 @@ def logistic_regression_cv(solver: str, costs: np.ndarray, l1_ratio: float) -> C
             return search.fit(data.X, data.y).scores_.mean(axis=0).ravel()
 
     name = f"LogisticRegressionCV, {solver}"
-    return Contender(name, job, tolerances=LOGISTIC_TOLERANCES, threads=(1,))
+    return Contender(name, job, tolerances=LOGISTIC_TOLERANCES, dtypes=BOTH, threads=(1,))
 
 
 def glum(costs: np.ndarray, l1_ratio: float) -> Contender:
@@ -147,6 +163,8 @@ WORKLOADS = [
         5,
         scale=False,
     ),
+    linear_svm("reuters, LinearSVC, 10 costs x 5 folds", real("reuters")),
+    logistic("simulated, 100 rows", simulated(100, 5), 0),
     *(
         logistic(name, data, l1_ratio)
         for name, data in (

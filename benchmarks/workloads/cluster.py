@@ -1,24 +1,20 @@
-"""Logistic regression on a Dask cluster of two worker processes, against Dask-ML, and streamed.
+"""Logistic regression on a Dask cluster of two worker processes, against Dask-ML.
 
-On the cluster, the rows are made on the workers and held there before the clock starts. A streamed
-table is timed at two sizes, for its peak memory.
+The rows are made on the workers and held there before the clock starts.
 """
 
-import os
-import tempfile
 from dataclasses import dataclass
 from multiprocessing.util import Finalize
-from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 from scipy.special import expit
 
-from benchmarks.data import Data, Source
-from benchmarks.workload import Contender, Error, Objective, Workload
+from benchmarks.data import Data
+from benchmarks.workload import Contender, Objective, Workload
 
-_BLOCK_ROWS = 250_000
+BLOCK_ROWS = 250_000
 
 
 @dataclass(frozen=True)
@@ -34,8 +30,8 @@ class Recipe:
         coef = np.random.default_rng(0).standard_normal(len(columns))
         coef *= 2 / np.sqrt(coef @ covariance @ coef)
         random = np.random.default_rng(1 + number)
-        X = random.standard_normal((_BLOCK_ROWS, len(columns))) @ np.linalg.cholesky(covariance).T
-        return X, (random.random(_BLOCK_ROWS) < expit(X @ coef)).astype(float)
+        X = random.standard_normal((BLOCK_ROWS, len(columns))) @ np.linalg.cholesky(covariance).T
+        return X, (random.random(BLOCK_ROWS) < expit(X @ coef)).astype(float)
 
 
 def on_cluster(data: Data) -> Data:
@@ -54,9 +50,9 @@ def on_cluster(data: Data) -> Data:
     # A forked job skips atexit, and Dask would restart the workers that its exit ends.
     Finalize(None, client.close, exitpriority=100)
     rows, columns = data.X.shape
-    blocks = [dask.delayed(data.X.block)(number) for number in range(rows // _BLOCK_ROWS)]
-    X = da.concatenate([da.from_delayed(b[0], (_BLOCK_ROWS, columns), float) for b in blocks])
-    y = da.concatenate([da.from_delayed(b[1], (_BLOCK_ROWS,), float) for b in blocks])
+    blocks = [dask.delayed(data.X.block)(number) for number in range(rows // BLOCK_ROWS)]
+    X = da.concatenate([da.from_delayed(b[0], (BLOCK_ROWS, columns), float) for b in blocks])
+    y = da.concatenate([da.from_delayed(b[1], (BLOCK_ROWS,), float) for b in blocks])
     X, y = client.persist([X, y])
     wait([X, y])
     return Data(X, y, client)
@@ -82,43 +78,7 @@ def dask_ml(solver: str, *tolerances: float) -> Contender:
     return contender(f"Dask-ML, {solver}", estimator, tolerances, solver=solver, C=1.0)
 
 
-def parquet_folder(rows: int) -> Source:
-    def write(data_folder: Path | None) -> Data:
-        import polars as pl
-
-        folder = Path(tempfile.gettempdir()) / f"separatrix-benchmark-parts-{rows}"
-        folder.mkdir(exist_ok=True)
-        for number in range(rows // _BLOCK_ROWS):
-            if not (path := folder / f"{number}.parquet").exists():
-                X, y = Recipe((rows, 50), 0.7).block(number)
-                frame = pl.DataFrame(X).with_columns(y=y.astype(bool))
-                frame.write_parquet(folder / ".next", compression="lz4", row_group_size=25_000)
-                (folder / ".next").rename(path)
-        return Data(folder)
-
-    return write
-
-
-def stream(data: Data, tol: float | None) -> Any:
-    os.environ["SEPARATRIX_MEMORY_MB"] = "500"  # Every job has a process of its own.
-    return resolve_name("separatrix.logistic")("y ~ .", data.X)
-
-
-def streamed(rows: int) -> Workload:
-    return Workload(
-        "Streamed logistic fit with summary",
-        f"{rows:,} rows of Parquet",
-        parquet_folder(rows),
-        Contender("separatrix", stream, imports=("separatrix.logistic",)),
-        [],
-        Error(lambda data, model: model.estimator.gap_, within=1e-8),
-        rivals=False,
-    )
-
-
 WORKLOADS = [
-    streamed(500_000),
-    streamed(5_000_000),
     Workload(
         "Logistic fit on a cluster",
         "simulated, tall",
