@@ -30,14 +30,14 @@ def parse() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def outcome(record: contest.Record) -> str:
+def outcome(record: results.Record) -> str:
     ours, peer = record["ours"], record["peer"]
     text = f"{ours['seconds']:.3g} s, error {ours['error']:.0e}, {ours['megabytes'] or 0:.0f} MB; "
     if peer:
         tol = "" if peer["tol"] is None else f", tol {peer['tol']:g}"
         text += f"{peer['setup']}{tol}: {peer['seconds']:.3g} s; {record['ratio']:.2f}x"
     else:
-        text += "no peer reached the accuracy"
+        text += "no peer reached the accuracy" if record["tried"] else "no peers"
     return text + " FAILED" * record["failed"]
 
 

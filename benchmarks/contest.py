@@ -8,10 +8,10 @@ from typing import Any
 
 from benchmarks import results, timing
 from benchmarks.data import Data
+from benchmarks.results import Record
 from benchmarks.timing import Run, TooSlowError
 from benchmarks.workload import Agreement, Contender, Objective, Setup, Workload
 
-Record = dict[str, Any]
 #: A set-up this close to the winner may be the faster next time, so it is timed again too.
 CLOSE = 1.15
 

@@ -1,69 +1,109 @@
-"""Write docs/benchmarks.md and its figures from the results file."""
+"""Write docs/benchmarks.md and its figure from the results file."""
 
 import argparse
+import re
+from collections.abc import Callable, Iterable
+from itertools import groupby
 from pathlib import Path
 from statistics import geometric_mean
-from typing import Any
 
-import matplotlib
-from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+from benchmarks import figure, results
+from benchmarks.figure import times
+from benchmarks.results import Record
+from benchmarks.workloads import discover, growth
 
-from benchmarks import results
-from benchmarks.workloads import discover
-
-Record = dict[str, Any]
-
-METHOD = """\
-## Method
-
-- Separatrix runs at its default settings on float64 input.
-- Each peer gets its best set-up among those that the workload lists: solver, float32 or float64,
-  dense or sparse storage, number of threads, and the loosest tolerance that reaches the accuracy.
-  Converting the data for a peer is not timed. A set-up is stopped once it is slower than the best
-  peer so far, and a peer's later set-ups start from the tolerance that its first one needed.
-- For a fit, the error is the objective, recomputed in float64 by the benchmark, relative to the
-  best value that any run has found. For SVM scores it is the largest difference from a float64
-  evaluation. Other jobs must agree with the peer's answer. A workload fails if we miss the limit.
-- Each contender runs alone in its own process, after a warm-up on a slice of the data, so imports
-  and compilation are not counted. Jobs under 0.6 s are repeated and their best time counts.
-- Memory is the peak of resident memory that the job adds to its process.
-- Ratios are steadier than seconds, and both change with the processor and the number of cores.
-
-## Running it
-
-```sh
-pip install -e ".[bench]"
-python -m benchmarks --data FOLDER    # without --data, only the simulated workloads
-python -m benchmarks.report           # this page, its figure and the README's
-```
-
-| Option | Effect |
-|---|---|
-| `--only PATTERN`, `--list` | Choose workloads by a regular expression; name them |
-| `--search` | Search the peers' set-ups again. Otherwise only the recorded winner is timed |
-| `--new` | Run only the workloads that have no result yet |
-| `--references` | Also time slow peers that are well known, such as LIBSVM |
-| `--patience SECONDS` | Wait this long for a peer (20), or ten times our time if that is more |
-
-The benchmark needs Linux or macOS. The real data sets are public and are not distributed here.
-The folder holds one `NAME.npz` for each, with `X` and `y`, or with `y` and a CSR matrix's `data`,
-`indices`, `indptr` and `shape`. `benchmarks/workloads/` gives each workload's settings,
-`benchmarks/workload.py` shows how to add one, and `benchmarks/results.json` records every set-up
-that was tried.
-"""
+KERNEL_FITS = "^(RBF|Kernel) SVM fit"
+LOGISTIC_FITS = "^(Dense|Sparse and wide|Multinomial) logistic fit"
+LINEAR_SVM_FITS = "^Linear SVM fit"
+KERNEL_PREDICTIONS = "^RBF SVM prediction|^SVM probabilities.*predict"
+SMALLEST = f"({KERNEL_FITS}|{LOGISTIC_FITS}|{LINEAR_SVM_FITS}).* 100 rows$|prediction.*one row$"
+NOTES = {
+    "Logistic fit with profile intervals": "No peer offers these. The peer is what a user would "
+    "write: a root search over warm-started refits that hold one coefficient in an offset.",
+    "From a file to a fit, by formula": "Each side reads the file, fits and prints. glum prints "
+    "only coefficients. Ours also checks the table and gives an account of it.",
+    "From a file to a fit, by command": "The same jobs in a new process, start-up included.",
+    "Saving and loading": "The peers store a scikit-learn Pipeline. A pickle is not checked, and "
+    "can run code when it is loaded. Our [model file](model-files.md) is checked and cannot.",
+}
 
 
-def counted(records: list[Record]) -> list[Record]:
+def matching(pattern: str, records: Iterable[Record]) -> list[Record]:
+    return [each for each in records if re.search(pattern, f"{each['family']}: {each['name']}")]
+
+
+def counted(records: Iterable[Record]) -> list[Record]:
     return [each for each in records if each["rivals"] and each["ratio"] and not each["failed"]]
 
 
-def times(ratio: float) -> str:
-    return f"{ratio:.0f}x" if ratio >= 10 else f"{ratio:.1f}x" if ratio >= 1 else f"{ratio:.2f}x"
+def over_fastest(record: Record) -> float | None:
+    return record["ratio"]
+
+
+def over_libsvm(record: Record) -> float | None:
+    libsvm = record["references"].get("LIBSVM")
+    return libsvm and libsvm["seconds"] / record["ours"]["seconds"]
 
 
 def duration(seconds: float) -> str:
     return f"{seconds:.3g} s" if seconds >= 0.1 else f"{1000 * seconds:.3g} ms"
+
+
+def megabytes(side: Record | None) -> str:
+    return "–" if not side or side["megabytes"] is None else f"{side['megabytes']:,.0f}"
+
+
+def shape(record: Record) -> str:
+    return " x ".join(f"{size:,}" for size in record["shape"] or ())
+
+
+def table(header: str, rows: Iterable[list[str]]) -> str:
+    """Markdown, without the columns that are empty throughout."""
+    columns = [each for each in zip(header.split("|"), *rows, strict=True) if any(each[1:])]
+    lines = list(zip(*([name, "---", *cells] for name, *cells in columns), strict=True))
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def target(
+    title: str,
+    records: list[Record],
+    mean: float | None,
+    least: float | None,
+    ratio: Callable[[Record], float | None] = over_fastest,
+) -> list[str]:
+    """A failed workload misses the target. One that no peer finished does not count either way."""
+    ratios = [value for each in records if not each["failed"] and (value := ratio(each))]
+    if not ratios:
+        return [title, "0", *[""] * 4]
+    aims = [mean and f"mean {mean}x", least and f"none under {least}x"]
+    under = sum(value < (least or 0) for value in ratios)
+    misses = [
+        geometric_mean(ratios) < (mean or 0) and "the mean is short",
+        under and f"{under} under {least}x",
+        any(each["failed"] for each in records) and "not accurate",
+    ]
+    missed = ", ".join(filter(None, misses))
+    return [
+        title,
+        str(len(ratios)) + f" of {len(records)}" * (len(ratios) < len(records)),
+        times(geometric_mean(ratios)),
+        times(min(ratios)),
+        ", ".join(filter(None, aims)),
+        f"**no**: {missed}" if missed else "yes",
+    ]
+
+
+def targets(records: list[Record]) -> str:
+    kernel_fits = matching(KERNEL_FITS, records)
+    rows = [
+        target("Kernel SVM fits", kernel_fits, 5, 2),
+        target("Kernel SVM fits, against LIBSVM", kernel_fits, 25, None, over_libsvm),
+        target("Kernel SVM predictions", matching(KERNEL_PREDICTIONS, records), 4, None),
+        target("Logistic fits", matching(LOGISTIC_FITS, records), 6, 2),
+        target("Linear SVM fits", matching(LINEAR_SVM_FITS, records), 5, 2),
+        target("Fits of 100 rows, predictions of one", matching(SMALLEST, records), None, 1),
+    ]
+    return table("Jobs|Workloads|Geometric mean|Least|Target|Met", rows)
 
 
 def verdict(record: Record) -> str:
@@ -73,108 +113,132 @@ def verdict(record: Record) -> str:
         return "no ratio"
     if not record["rivals"]:
         return f"takes {times(1 / record['ratio'])} as long"
-    text = times(record["ratio"]) if record["ratio"] >= 1 else f"**{times(record['ratio'])}, lost**"
-    return text + "".join(f" ({name}: {times(r)})" for name, r in record["references"].items())
+    return times(record["ratio"]) if record["ratio"] >= 1 else f"**{times(record['ratio'])}, lost**"
 
 
-def row(record: Record) -> list[str]:
+def winner(record: Record) -> str:
+    if not (peer := record["peer"]):
+        return f"none was accurate within {record['patience']:.0f} s"
+    return peer["setup"] + ("" if peer["tol"] is None else f", tol {peer['tol']:.3g}")
+
+
+def timings(record: Record) -> list[str]:
     ours, peer = record["ours"], record["peer"]
-    memory = [side and side["megabytes"] for side in (ours, peer)]
+    return [duration(ours["seconds"]), duration(peer["seconds"]) if peer else "", verdict(record)]
+
+
+def losses(records: list[Record]) -> list[str]:
+    rows = [
+        [each["family"], each["name"], *timings(each), winner(each)]
+        for each in records
+        if each["failed"] or (counted([each]) and each["ratio"] < 1)
+    ]
+    header = "Family|Workload|Ours|Peer|Ratio|Fastest peer"
+    return ["## Where Separatrix is behind", table(header, rows)] if rows else []
+
+
+def limits(records: list[Record]) -> list[str]:
+    def rows(pattern: str, size: Callable[[Record], str]) -> list[list[str]]:
+        found = []
+        for each in matching(pattern, records):
+            if (floor := each.get("floor")) and floor["seconds"] >= 2e-4:
+                ours, least = each["ours"]["seconds"], floor["seconds"]
+                cells = size(floor), duration(ours), duration(least), f"{ours / least:,.1f}"
+                found.append([each["name"], shape(each), *cells])
+        return found
+
+    kernel = rows(KERNEL_FITS, lambda floor: f"{floor['support']:,}")
+    logistic = rows(LOGISTIC_FITS, lambda floor: f"{floor['bytes'] / 1e6:,.0f} MB")
     return [
-        record["name"],
-        " x ".join(f"{size:,}" for size in record["shape"] or ()),
-        duration(ours["seconds"]),
-        duration(peer["seconds"]) if peer else "",
-        verdict(record),
-        peer["setup"] + ("" if peer["tol"] is None else f", tol {peer['tol']:g}")
-        if peer
-        else f"none was accurate within {record['patience']:.0f} s" * bool(record["tried"]),
-        f"{ours['error']:.0e} / {record['within']:.0e}".replace("0e+00", "0"),
-        " / ".join("–" if size is None else f"{size:,.0f}" for size in memory),
+        "## Distance from the machine's limit",
+        "To check a kernel SVM's answer takes the kernel between every row and every support "
+        "vector. *GEMM* is the time of those products alone, in float32, at the best rate that "
+        "NumPy's BLAS reaches on one core, times the cores. It leaves out the exponentials, which "
+        "cost more than the products when columns are few. A fit can go under it by skipping "
+        "zeros and repeated rows, by using the kernel's symmetry, or by outrunning that BLAS.",
+        table("Workload|Data|Support vectors|Fit|GEMM|Fit / GEMM", kernel),
+        "A logistic fit must read X at least once. *One pass* is the size of X, as float64, at the "
+        "speed at which all cores read an array too large for the cache. Where columns are few or "
+        "classes many, the exponentials cost more than the reading.",
+        table("Workload|Data|X|Fit|One pass|Passes", logistic),
+        "Both tables leave out workloads whose limit is under 0.2 ms. The first covers dense rows "
+        "of two classes.",
     ]
 
 
-def table(header: str, rows: list[list[str]]) -> str:
-    names = header.split("|")
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in [names, ["---"] * len(names), *rows])
+def tenfold(records: list[Record]) -> list[str]:
+    rows = []
+    for job, sizes in groupby(records, lambda each: each["name"].rsplit(", ", 1)[0]):
+        if len(pair := list(sizes)) != 2:
+            continue
+        small, large = pair
+        needed = 10 * (
+            large["floor"]["support"] / small["floor"]["support"] if large.get("floor") else 1
+        )
+        rows.append(
+            [
+                job,
+                " → ".join(each["name"].split()[-2] for each in pair),
+                " → ".join(duration(each["ours"]["seconds"]) for each in pair),
+                times(large["ours"]["seconds"] / small["ours"]["seconds"]),
+                times(needed),
+                " → ".join(megabytes(each["ours"]) for each in pair),
+            ]
+        )
+    return [
+        f"## {growth.FAMILY}",
+        "The work grows with the rows, or for a kernel SVM with rows x support vectors. Memory is "
+        "what the job adds to its input. Scoring and a streamed fit should need no more of it.",
+        table("Job|Rows|Time|Time grew|Work grew|MB", rows),
+    ]
+
+
+def details(family: str, records: list[Record]) -> list[str]:
+    rows = [
+        [
+            each["name"],
+            shape(each),
+            *timings(each),
+            times(ratio) if (ratio := over_libsvm(each)) else "",
+            winner(each),
+            f"{each['ours']['error']:.0e} / {each['within']:.0e}".replace("0e+00", "0")
+            * (each["within"] < 1),
+            f"{megabytes(each['ours'])} / {megabytes(each['peer'])}"
+            * (not re.search("command|cluster|Start-up", family + each["name"])),
+        ]
+        for each in records
+    ]
+    header = (
+        "Workload|Data|Ours|Peer|Ratio|Over LIBSVM|Fastest peer|Our error / limit|MB, ours / peer"
+    )
+    return [f"### {family}", *filter(None, [NOTES.get(family)]), table(header, rows)]
 
 
 def page(families: dict[str, list[Record]]) -> str:
     records = [record for family in families.values() for record in family]
-    overview = [
-        [name, str(len(ratios)), *(times(f(ratios)) for f in (geometric_mean, min, max))]
-        for name, family in families.items()
-        if (ratios := [record["ratio"] for record in counted(family)])
-    ]
-    behind = [
-        f"- {record['family']}, {record['name']}: {verdict(record)}"
-        for record in records
-        if record["failed"] or (counted([record]) and record["ratio"] < 1)
-    ]
+    machines = sorted({f"{record['hardware']}. {record['versions']}." for record in records})
     parts = [
         "<!-- Written by `python -m benchmarks.report`. -->\n# Benchmarks",
-        "Each ratio is the fastest peer's time over ours, at the same accuracy, in the same run.\n"
-        "The means leave out workloads that failed, and those that no peer finished accurately.",
-        table("Family|Workloads|Geometric mean|Least|Most", overview),
-        *(["Where Separatrix is behind:", "\n".join(behind)] if behind else []),
-        "![Speed relative to the fastest peer, for each workload](images/speed.svg)",
+        "Each ratio is the fastest peer's time over ours, at the same accuracy, in the same run. "
+        "Means leave out a workload that no peer finished accurately. See the [method](#method) "
+        f"and [all {len(records)} workloads](#every-workload).",
+        targets(records),
+        "![Speed relative to the fastest peer, for each kind of job](images/headline.svg)",
+        *losses(records),
+        *limits(records),
+        *tenfold(families.get(growth.FAMILY, [])),
+        "## Every workload",
+        *(
+            part
+            for family, members in families.items()
+            if family != growth.FAMILY
+            for part in details(family, members)
+        ),
+        "## Hardware and versions",
+        *machines,
+        Path(__file__).with_name("method.md").read_text(encoding="utf-8"),
     ]
-    header = "Workload|Data|Ours|Peer|Ratio|Fastest peer|Our error / limit|MB, ours / peer"
-    for name, family in families.items():
-        parts += [f"## {name}", table(header, [row(record) for record in family])]
-    machines = sorted({f"- {record['hardware']}. {record['versions']}." for record in records})
-    return "\n\n".join([*parts, "## Hardware and versions", "\n".join(machines), METHOD])
-
-
-def figure(families: dict[str, list[Record]]) -> Figure:
-    shown = {name: counted(family) for name, family in families.items() if counted(family)}
-    lines = sum(len(family) + 1 for family in shown.values())
-    drawing = Figure(figsize=(8, 0.9 + 0.21 * lines), layout="constrained")
-    axes = drawing.subplots()
-    labels: list[str] = []
-    for name, family in shown.items():
-        labels.append(name)
-        for record in family:
-            ratio, line = record["ratio"], len(labels)
-            axes.barh(line, ratio - 1, left=1, color="#0072b2" if ratio >= 1 else "#d55e00")
-            axes.text(max(ratio, 1) * 1.04, line, times(ratio), va="center", fontsize=8)
-            labels.append(record["name"])
-    axes.set_yticks(range(lines), labels, fontsize=8)
-    for label in axes.get_yticklabels():
-        label.set_fontweight("bold" if label.get_text() in shown else "normal")
-    finish(axes, [record["ratio"] for family in shown.values() for record in family], lines)
-    return drawing
-
-
-def headline(families: dict[str, list[Record]]) -> Figure:
-    """Each family's geometric mean as a bar, and its workloads as dots."""
-    ratios = {
-        name: [each["ratio"] for each in counted(family)] for name, family in families.items()
-    }
-    ratios = {name: values for name, values in ratios.items() if values}
-    drawing = Figure(figsize=(7, 1.2 + 0.24 * len(ratios)), layout="constrained")
-    axes = drawing.subplots()
-    means = [geometric_mean(values) for values in ratios.values()]
-    axes.barh(range(len(means)), [mean - 1 for mean in means], left=1, color="#a6cee8")
-    for line, (values, mean) in enumerate(zip(ratios.values(), means, strict=True)):
-        axes.plot(values, [line] * len(values), "o", markersize=3, color="#004c78")
-        place = axes.get_yaxis_transform()
-        axes.text(1.09, line, times(mean), transform=place, ha="right", va="center", weight="bold")
-    axes.set_yticks(range(len(ratios)), list(ratios), fontsize=9)
-    drawing.suptitle("Bars are geometric means, and dots are single workloads", fontsize=10)
-    finish(axes, [value for values in ratios.values() for value in values], len(ratios))
-    return drawing
-
-
-def finish(axes: Any, ratios: list[float], lines: int) -> None:
-    axes.set(xscale="log", xlim=(min(1, *ratios) / 1.2, max(ratios) * 1.5), ylim=(lines, -1))
-    axes.set_xlabel("The fastest peer's time over ours, at the same accuracy")
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    axes.xaxis.set_minor_locator(NullLocator())
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}x"))
-    axes.axvline(1, color="black", linewidth=0.8)
-    axes.tick_params(axis="y", length=0)
-    axes.spines[["left", "top", "right"]].set_visible(False)
+    return "\n\n".join(parts)
 
 
 def main() -> None:
@@ -191,9 +255,9 @@ def main() -> None:
             print(f"No result for {workload.key}")
     (options.docs / "images").mkdir(parents=True, exist_ok=True)
     (options.docs / "benchmarks.md").write_text(page(families), encoding="utf-8")
-    with matplotlib.rc_context({"svg.hashsalt": "speed", "svg.fonttype": "none"}):
-        for name, draw in ("speed", figure), ("headline", headline):
-            draw(families).savefig(options.docs / "images" / f"{name}.svg", metadata={"Date": None})
+    ratios = {name: [each["ratio"] for each in counted(group)] for name, group in families.items()}
+    shown = {name: values for name, values in ratios.items() if values}
+    figure.draw(shown, options.docs / "images" / "headline.svg")
 
 
 if __name__ == "__main__":

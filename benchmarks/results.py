@@ -10,6 +10,7 @@ from typing import Any
 
 import joblib
 
+Record = dict[str, Any]
 RESULTS = Path(__file__).parent / "results.json"
 _PACKAGES = (
     "separatrix numpy scipy numba scikit-learn scikit-learn-intelex glum skglm statsmodels"
@@ -17,11 +18,11 @@ _PACKAGES = (
 )
 
 
-def read(path: Path) -> dict[str, dict[str, Any]]:
+def read(path: Path) -> dict[str, Record]:
     return json.loads(path.read_text(encoding="utf-8")) if path.exists() else {}
 
 
-def merge(path: Path, key: str, record: dict[str, Any]) -> None:
+def merge(path: Path, key: str, record: Record) -> None:
     records = read(path) | {key: record | {"hardware": hardware(), "versions": _versions()}}
     draft = path.with_suffix(".partial")
     draft.write_text(json.dumps(records, indent=1) + "\n", encoding="utf-8")

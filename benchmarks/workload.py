@@ -1,6 +1,6 @@
 """What a workload is: data, our job, the peers' jobs, and the accuracy that all must reach.
 
-A family is a module in ``workloads/``::
+A family is a module in ``workloads/``, named in its ``__init__.py``::
 
     WORKLOADS = [
         Workload(
