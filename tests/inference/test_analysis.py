@@ -363,3 +363,16 @@ def test_a_penalised_fit_has_no_tests():
     ):
         with pytest.raises(ValueError, match="unpenalised"):
             method()
+
+
+@pytest.mark.filterwarnings("ignore::separatrix.SeparationWarning")
+@pytest.mark.parametrize("classes", [2, 3])
+def test_effects_move_the_rows_of_a_separated_level_too(classes):
+    X, y = simulate(300, classes)
+    level = np.arange(300) % 3
+    X, y = np.column_stack([X[:, 0], level == 1, level == 2]), np.where(level == 2, 1, y)
+    fitted = sx.LogisticRegression(C=np.inf).fit(X, y)
+    found = sx.Inference(fitted, X, y, terms={"g": [1, 2]}).marginal_effects()
+    first, second = (fitted.predict_proba(X * [1, 0, 0] + [0, v, 0]).mean(axis=0) for v in (0, 1))
+    assert_allclose(found["estimate"][found["term"] == "x1"], (second - first)[classes == 2 :])
+    assert np.isnan(found["estimate"][found["term"] == "x2"]).all()

@@ -42,12 +42,22 @@ def softmax(scores: Floats, shift: Floats | None) -> tuple[Floats, Floats]:
 
 
 def probabilities(scores: Floats, shift: Floats | None) -> Floats:
-    """As `softmax`, in a third of the time: no logarithms, and not the reference class's."""
-    if shift is not None or scores.max() > _LARGEST_EXPONENT:
-        return softmax(scores, shift)[0][..., 1:, :]
-    odds = np.exp(scores)
-    odds /= 1 + (odds if odds.shape[-2] == 1 else odds.sum(axis=-2, keepdims=True))
-    return odds
+    """Those of `softmax` but the reference class's, in a third of the time. `scores` is used up."""
+    return (
+        _in_place(scores)[0] if _is_tame(scores, shift) else softmax(scores, shift)[0][..., 1:, :]
+    )
+
+
+def _is_tame(scores: Floats, shift: Floats | None) -> bool:
+    return shift is None and scores.max() < _LARGEST_EXPONENT
+
+
+def _in_place(scores: Floats) -> tuple[Floats, Floats]:
+    """Turn tame scores into probabilities. Also return 1 over the reference class's."""
+    odds = np.exp(scores, out=scores)
+    total = 1 + (odds if odds.shape[-2] == 1 else odds.sum(axis=-2, keepdims=True))
+    odds /= total
+    return odds, total
 
 
 def score_shift(offset: Floats | None, signs: Floats | None) -> Floats | None:
@@ -168,12 +178,20 @@ class Likelihood:
         """Values and gradients, with no penalty, at many points in one pass over the data."""
         points, values = len(parameters), {}
 
-        def respond(rows: slice, scores: Floats) -> Floats:
+        def respond(rows: slice, flat: Floats) -> Floats:
+            scores, weight = flat.reshape(points, self.equations, -1), self.weight[rows]
             shift = None if self.shift is None else self.shift[:, rows]
-            probability, logs = softmax(scores.reshape(points, self.equations, -1), shift)
-            counts = self.observed[:, rows] * self.weight[rows]
-            values[rows.start] = logs.reshape(points, -1) @ counts.ravel()
-            return (counts[1:] - self.weight[rows] * probability[:, 1:]).reshape(scores.shape)
+            counts = self.observed[:, rows] * weight
+            if _is_tame(scores, shift):
+                linear = scores.reshape(points, -1) @ counts[1:].ravel()
+                chance, total = _in_place(scores)
+                values[rows.start] = linear - np.log(total, out=total)[:, 0] @ weight
+            else:
+                every, logs = softmax(scores, shift)
+                chance, values[rows.start] = every[:, 1:], logs.reshape(points, -1) @ counts.ravel()
+            chance *= -weight
+            chance += counts[1:]
+            return chance.reshape(flat.shape)
 
         gradients = self.design.sweep(parameters.reshape(points * self.equations, -1), respond)
         return np.sum([values[start] for start in sorted(values)], 0), gradients.reshape(points, -1)

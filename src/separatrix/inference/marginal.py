@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from separatrix.formatting.table import Table
+from separatrix.inference import indicators
 from separatrix.inference.covariance import Covariance
 from separatrix.inference.design import Design
-from separatrix.inference.likelihood import sensitivity, softmax
+from separatrix.inference.likelihood import sensitivity
 from separatrix.inference.sample import Sample
 from separatrix.inference.wald import interval_headings, wald
-from separatrix.linalg.arrays import Bools, Floats, Ints
+from separatrix.linalg.arrays import Floats, Ints
 
 # An effect is an array (classes, 1 + parameters): each class's value, then its gradient. Sums and
 # differences of effects are effects.
@@ -56,52 +57,19 @@ def mean_slopes(sample: Sample) -> Floats:
     return effects / sample.basis.contrasts()[1][:, None, None]
 
 
-def mean_probability_if(sample: Sample, chosen: Ints, values: Floats) -> Floats:
-    """`mean_probability` if every row had these values in these unaliased, ascending columns."""
-    basis = sample.basis
-    places = np.searchsorted(basis.positions, chosen + 1)
-    target = (values - basis.center[chosen]) / basis.scale[chosen]
-    change = target - sample.design.columns.take_columns(chosen).to_dense()
-    parameters = sample.estimate.reshape(-1, basis.size)
-    scores = sample.scores + parameters[:, places] @ change.T
-    probability = softmax(scores, sample.likelihood.shift)[0]
-    effect = mean_probability(sample.design, probability, sample.share)
-    moved = 1 + np.add.outer(np.arange(len(parameters)) * basis.size, places)
-    for k in range(len(probability)):
-        effect[k, moved] += (_sensitivities(probability, k) * sample.share) @ change
-    return effect
-
-
 def of_columns(sample: Sample, terms: Iterable[Ints]) -> tuple[list[str], list[Floats]]:
     """What change is measured for each column, and its effect."""
-    basis, design, slopes = sample.basis, sample.design, mean_slopes(sample)
-    count = len(basis.scale)
-    changes, found = ["slope"] * count, [np.full(slopes.shape[1:], np.nan)] * count
-    for column, slope in zip(basis.kept, slopes[int(basis.intercept) :], strict=True):
-        found[column] = slope
-
-    def values(columns: Any, rows: Design = design) -> Floats:
-        standard = rows.columns.take_columns(columns).to_dense()
-        return standard * basis.scale[columns] + basis.center[columns]
-
-    def binary(columns: Ints, rows: Design = design) -> Bools:
-        found = values(columns, rows)
-        distance = np.minimum(np.abs(found), np.abs(found - 1)).max(axis=0)
-        return distance < 1e-9 * np.minimum(basis.scale[columns], 1)
-
-    suspects = basis.kept[binary(basis.kept, design.take(np.arange(min(len(design), 50))))]
-    indicators = np.array([j for j in suspects if binary(np.array([j]))[0]], int)
-    for term in terms:
-        members = np.intersect1d(term, indicators)
-        exclusive = len(members) > 1 and values(members).sum(axis=1).max() < 1.5
-        for group in [members] if exclusive else members[:, None]:
-            baseline = mean_probability_if(sample, group, np.zeros(len(group)))
-            for column in group:
-                changes[column] = "0 to 1"
-                found[column] = mean_probability_if(sample, group, group == column) - baseline
-    for column in np.flatnonzero(~np.isfinite(sample.coefficients[:, 1:]).all(axis=0)):
-        found[column] = found[column] * np.nan
-    return changes, found
+    basis, slopes = sample.basis, mean_slopes(sample)
+    changes = ["slope"] * len(basis.scale)
+    found = np.full((len(changes), *slopes.shape[1:]), np.nan)
+    found[basis.kept] = slopes[int(basis.intercept) :]
+    groups = indicators.groups(sample, terms)
+    for group, means in zip(groups, indicators.level_means(sample, groups), strict=True):
+        found[group] = means[1:] - means[0]
+        for column in group:
+            changes[column] = "0 to 1"
+    found[~np.isfinite(sample.coefficients[:, 1:]).all(axis=0)] = np.nan
+    return changes, list(found)
 
 
 def effects_table(
