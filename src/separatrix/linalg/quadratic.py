@@ -1,178 +1,57 @@
-"""A Hessian among some coefficients, held so that coordinate descent on it is cheap.
+"""Minimise a quadratic with a lasso, given its Hessian H. With d = coef − start, it is
 
-With d = coef − start, both forms descend on gradient·d + dᵀHd/2 + Σ ridge·coef²/2 + Σ lasso·|coef|.
+    gradient·d + dᵀHd/2 + Σ ridge·coef²/2 + Σ lasso·|coef|.
+
+Coordinate sweeps find which coefficients are zero, and a Cholesky solve finds the rest. `terms` has
+four rows, which are start, gradient, ridge and lasso.
 """
 
-from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Any
+import math
 
 import numpy as np
 
-from separatrix.linalg import pool
-from separatrix.linalg.arrays import Bools, Floats, Ints
-from separatrix.linalg.jit import compiled
-from separatrix.linalg.losses import Loss
-from separatrix.linalg.matrix import Matrix
-from separatrix.linalg.sparse import gathered_dot
+from separatrix.linalg import cholesky, pool
+from separatrix.linalg.arrays import Floats, Ints
+from separatrix.linalg.jit import compiled, lean
+
+_MOST_ROUNDS = 50
+_WORK_PER_CALL = 200_000_000
 
 
-@dataclass(frozen=True)
-class Terms:
-    """All of the problem but H, with an entry for each chosen coefficient."""
+def minimise_quadratic(
+    hessian: Floats, terms: Floats, negligible: float, slack: float = 1e-9
+) -> tuple[Floats, float]:
+    """The minimiser, and how far the quadratic falls.
 
-    start: Floats
-    gradient: Floats
-    ridge: Floats
-    lasso: Floats
-
-
-class Quadratic(ABC):
-    #: H itself, where it is held.
-    matrix: Floats | None = None
-
-    @abstractmethod
-    def descend(self, terms: Terms, coef: Floats, sweeps: int) -> Floats:
-        """Improve `coef` in place. Returns a lower bound on what each sweep gained."""
-
-    @abstractmethod
-    def curvature_of(self, step: Floats) -> float:
-        """dᵀHd. Unless `matrix` is held, d must be the step that `descend` has made so far."""
+    No solve is needed once a sweep gains under the share `slack` of what all have gained.
+    """
+    coef, slope = terms[0].copy(), terms[1].copy()
+    sweeps, gained = min(4 + len(coef) // 20, 40), 0.0
+    for rounds in range(_MOST_ROUNDS):
+        # Slow sweeps prove little until a solve has been tried.
+        share, floor = (max(slack, 1e-5), negligible) if rounds else (slack, 0.0)
+        is_settled, gained = _sweep(hessian, terms, coef, slope, sweeps, share, floor, gained)
+        if is_settled:
+            break
+        while not _solve_support(hessian, terms, coef, slope):
+            pool.checkpoint()
+    return coef, gained
 
 
-class GramQuadratic(Quadratic):
-    matrix: Floats
-
-    def __init__(self, matrix: Floats) -> None:
-        self.matrix = matrix
-
-    def descend(self, terms: Terms, coef: Floats, sweeps: int) -> Floats:
-        slope, gains = terms.gradient + self.matrix @ (coef - terms.start), np.zeros(sweeps)
-        _sweep_gram(self.matrix, slope, terms.ridge, terms.lasso, coef, gains)
-        return gains
-
-    def curvature_of(self, step: Floats) -> float:
-        return float(step @ self.matrix @ step)
+def _solve_support(hessian: Floats, terms: Floats, coef: Floats, slope: Floats) -> bool:
+    """Go to the minimum among the non-zero coefficients, or say that a new factor is needed."""
+    support = ((coef != 0) | (terms[3] == 0)).nonzero()[0]
+    if not len(support):
+        return True
+    block = np.empty((len(support), len(support)))
+    _gather(hessian, terms[2], support, block)
+    factor = cholesky.factorise(block)
+    factor = cholesky.factorise_damped(block) if factor is None else factor
+    return _descend_support(hessian, terms, coef, slope, support, factor.T)
 
 
-class Columns:
-    """A matrix as a CSC array, with its rows in order, less a shift in each column."""
-
-    def __init__(self, array: Any, shift: Floats) -> None:
-        starts, rows = (index.view(f"u{index.itemsize}") for index in (array.indptr, array.indices))
-        self.arrays, self.shift = (starts, rows, array.data), shift
-
-    def places(self, columns: Ints) -> Ints:
-        """Where these columns are in `arrays` and `shift`."""
-        return columns
-
-
-class FetchedColumns(Columns):
-    """The columns of a wide, dense matrix, each copied out when it is first asked for."""
-
-    def __init__(self, matrix: Matrix) -> None:
-        self._matrix, self._place = matrix, np.full(matrix.shape[1], -1)
-        self._held, self._count = np.empty((0, matrix.shape[0])), 0
-        self.shift = np.zeros(matrix.shape[1])
-
-    def places(self, columns: Ints) -> Ints:
-        missing = columns[self._place[columns] < 0]
-        first, last = self._count, self._count + len(missing)
-        if last > len(self._held):
-            grown = np.empty((min(4 * last, len(self._place)), self._matrix.shape[0]))
-            grown[:first], self._held = self._held[:first], grown
-
-        def fetch(span: tuple[int, int]) -> None:
-            some = self._matrix.take_columns(missing[slice(*span)])
-            self._held[first + span[0] : first + span[1]] = some.to_dense().T
-
-        pool.run(fetch, pool.spans(len(missing), 96) if len(missing) else [])
-        self._place[missing], self._count = np.arange(first, last), last
-        # A full column needs no row numbers.
-        starts = np.arange(last + 1, dtype=np.uint64) * np.uint64(self._matrix.shape[0])
-        self.arrays = starts, np.empty(0, np.uint32), self._held.ravel()
-        return self._place[columns]
-
-
-class ColumnQuadratic(Quadratic):
-    """H as Xᵀ·curvature·X, never formed."""
-
-    def __init__(self, columns: Columns, loss: Loss, curvature: Floats, chosen: Bools) -> None:
-        self._columns, self._loss, self._curvature = columns, loss, curvature
-        self._has_intercept = bool(chosen[0, 0])
-        self._own = [loss.own_curvature(curvature, k) + 1e-150 for k in range(loss.k)]
-        self._chosen = [columns.places(np.flatnonzero(row[1:])) for row in chosen]
-        ends = np.cumsum(chosen.sum(axis=1))
-        self._slopes = [slice(e - len(c), e) for e, c in zip(ends, self._chosen, strict=True)]
-        self._moments = [np.empty((2, len(some))) for some in self._chosen]
-        for some, own, moments in zip(self._chosen, self._own, self._moments, strict=True):
-            _column_moments(*columns.arrays, some, own, self._has_intercept, moments)
-        self._shuffle = np.random.default_rng(0)
-        #: How far the descent has moved each score.
-        self._moved = np.zeros(curvature.shape)
-        # Rare columns settle last and cost least, so a sweep visits them several times.
-        self._visits = []
-        for some in self._chosen:
-            length = np.diff(columns.arrays[0])[some] + 16.0
-            repeats = np.clip(np.sqrt(length.sum() / max(1, len(some)) / length) * 2, 1, 8).astype(
-                int
-            )
-            self._visits.append(np.arange(len(some)).repeat(repeats))
-
-    def _response(self, scores: Floats, k: int) -> Floats:
-        """How each row's slope in score k responds to this change of scores."""
-        if self._loss.k == 1:
-            return self._own[0] * scores[0]
-        p = self._curvature
-        return self._loss.weight * p[k] * (scores[k] - np.einsum("ki,ki->i", p, scores))
-
-    def curvature_of(self, step: Floats) -> float:
-        return sum(
-            float(self._response(self._moved, k) @ moved) for k, moved in enumerate(self._moved)
-        )
-
-    def descend(self, terms: Terms, coef: Floats, sweeps: int) -> Floats:
-        gains = np.zeros(sweeps)
-        for sweep in range(sweeps):
-            for k in range(self._loss.k):
-                pool.checkpoint()
-                gains[sweep] += self._sweep_class(terms, coef, k)
-        return gains
-
-    def _sweep_class(self, terms: Terms, coef: Floats, k: int) -> float:
-        """Move each coefficient together with the intercept, as if its column were centred."""
-        some, slopes, own = self._chosen[k], self._slopes[k], self._own[k]
-        response, gradient = self._response(self._moved, k), terms.gradient[slopes]
-        mean, before, unswept = self._moments[k][0], coef[slopes].copy(), response.copy()
-        centre, lift = mean - self._columns.shift[some], 0.0
-        if self._has_intercept:
-            gradient = gradient - centre * terms.gradient[slopes.start - 1]
-            lift = -(terms.gradient[slopes.start - 1] + response.sum()) / own.sum()
-        gain = _sweep_columns(
-            *self._columns.arrays,
-            some,
-            self._shuffle.permutation(self._visits[k]),
-            own,
-            self._moments[k],
-            gradient,
-            terms.ridge[slopes],
-            terms.lasso[slopes],
-            coef[slopes],
-            response,
-        )
-        change = coef[slopes] - before
-        if self._loss.k == 1:
-            self._moved[k] += (response - unswept) / own
-        else:
-            _add_columns(*self._columns.arrays, some, change, self._moved[k])
-        if self._has_intercept:
-            coef[slopes.start - 1] += lift - centre @ change
-            self._moved[k] += lift - mean @ change
-        return gain + lift * lift * own.sum() / 2
-
-
-@compiled
-def _coordinate_minimum(
+@lean
+def coordinate_minimum(
     value: float, slope: float, curvature: float, ridge: float, lasso: float
 ) -> float:
     pull = curvature * value - slope
@@ -181,99 +60,136 @@ def _coordinate_minimum(
     return (pull - lasso if pull > 0 else pull + lasso) / (curvature + ridge)
 
 
-@compiled
-def _sweep_gram(
-    gram: Floats, slope: Floats, ridge: Floats, lasso: Floats, coef: Floats, gains: Floats
-) -> None:
-    for sweep in range(len(gains)):
+@lean
+def _add_row(matrix: Floats, row: int, factor: float, out: Floats) -> None:
+    for j in range(len(out)):
+        out[j] += factor * matrix[row, j]
+
+
+@lean
+def _sweep(
+    hessian: Floats, terms: Floats, coef: Floats, slope: Floats, sweeps: int, share: float,
+    floor: float, gained: float,
+) -> tuple[bool, float]:  # fmt: skip
+    """Whether a sweep gained next to nothing, and the fall so far. `slope` is gradient + Hd."""
+    is_settled = False
+    for _ in range(sweeps):
+        gain = fall = 0.0
         for j in range(len(coef)):
-            curvature = max(gram[j, j], 1e-100)
-            best = _coordinate_minimum(coef[j], slope[j], curvature, ridge[j], lasso[j])
+            curvature = max(hessian[j, j], 1e-100)
+            best = coordinate_minimum(coef[j], slope[j], curvature, terms[2, j], terms[3, j])
             change = best - coef[j]
             if change != 0:
                 coef[j] = best
-                gains[sweep] += (curvature + ridge[j]) * change * change / 2
-                for other in range(len(coef)):
-                    slope[other] += change * gram[j, other]
+                gain += (curvature + terms[2, j]) * change * change / 2
+                _add_row(hessian, j, change, slope)
+        for j in range(len(coef)):
+            start = terms[0, j]
+            mean_slope = (terms[1, j] + slope[j] + terms[2, j] * (coef[j] + start)) / 2
+            fall -= mean_slope * (coef[j] - start) + terms[3, j] * (abs(coef[j]) - abs(start))
+        gained = max(gained + gain, fall)  # The first is a lower bound that rounding cannot spoil.
+        is_settled = gain <= max(share * gained, floor)
+        if is_settled:
+            break
+    return is_settled, gained
+
+
+@lean
+def _gather(hessian: Floats, ridge: Floats, support: Ints, block: Floats) -> None:
+    for a in range(len(support)):
+        for b in range(len(support)):
+            block[a, b] = hessian[support[a], np.uint64(support[b])]
+        block[a, a] += ridge[support[a]] + 1e-13 * block[a, a]
 
 
 @compiled
-def _column_moments(
-    starts: Ints, rows: Ints, data: Floats, chosen: Ints, weight: Floats, centre: bool, out: Floats
-) -> None:
-    """Each column's weighted mean, or zero, and its weighted sum of squares about that."""
-    total = 1e-300
-    for i in range(len(weight)):
-        total += weight[i]
-    for c in range(len(chosen)):
-        first = second = 0.0
-        begin, end = np.uint64(starts[chosen[c]]), np.uint64(starts[chosen[c] + 1])
-        if end - begin == len(weight):
-            for i in range(end - begin):
-                first += weight[i] * data[begin + i]
-                second += weight[i] * data[begin + i] * data[begin + i]
-        else:
-            for entry in range(begin, end):
-                weighted = weight[rows[entry]] * data[entry]
-                first += weighted
-                second += weighted * data[entry]
-        out[0, c] = first / total if centre else 0.0
-        out[1, c] = max(second - first * out[0, c], 1e-12 * second + 1e-100)
+def _descend_support(
+    hessian: Floats, terms: Floats, coef: Floats, slope: Floats, support: Ints, upper: Floats
+) -> bool:
+    """Take Newton steps that hold each sign. A coefficient that reaches zero leaves the factor."""
+    size = len(support)
+    step, bend = np.empty(size), np.empty(len(coef))
+    for _ in range(1 + _WORK_PER_CALL // (10 * size * len(coef))):
+        for a in range(size):
+            step[a] = -_pull(terms, coef, slope, support[a]) if support[a] >= 0 else 0.0
+        _solve(upper, step)
+        for j in range(len(coef)):
+            bend[j] = 0.0
+        for a in range(size):
+            if step[a] != 0:
+                _add_row(hessian, support[a], step[a], bend)
+        dropped = _follow(hessian, terms, coef, slope, support, step, bend)
+        if not dropped or dropped > 8 + size // 50:
+            return not dropped
+        for a in range(size):
+            if support[a] >= 0 and coef[support[a]] == 0 and terms[3, support[a]] > 0:
+                _drop(upper, a, step)
+                support[a] = -1
+    return False
 
 
-@compiled
-def _add_columns(
-    starts: Ints, rows: Ints, data: Floats, chosen: Ints, factors: Floats, out: Floats
-) -> None:
-    for c in range(len(chosen)):
-        factor = factors[c]
-        begin, end = np.uint64(starts[chosen[c]]), np.uint64(starts[chosen[c] + 1])
-        if factor != 0 and end - begin == len(out):
-            for i in range(end - begin):
-                out[i] += factor * data[begin + i]
-        elif factor != 0:
-            for entry in range(begin, end):
-                out[rows[entry]] += factor * data[entry]
+@lean
+def _pull(terms: Floats, coef: Floats, slope: Floats, j: int) -> float:
+    return slope[j] + terms[2, j] * coef[j] + (terms[3, j] if coef[j] > 0 else -terms[3, j])
 
 
-@compiled
-def _sweep_columns(
-    starts: Ints,
-    rows: Ints,
-    data: Floats,
-    chosen: Ints,
-    order: Ints,
-    weight: Floats,
-    moments: Floats,
-    gradient: Floats,
-    ridge: Floats,
-    lasso: Floats,
-    coef: Floats,
-    response: Floats,
-) -> float:
-    total_response = total_weight = gain = 0.0
-    for i in range(len(weight)):
-        total_response += response[i]
-        total_weight += weight[i]
-    for c in order:
-        first, last = np.uint64(starts[chosen[c]]), np.uint64(starts[chosen[c] + 1])
-        mean, curvature = moments[0, c], moments[1, c]
-        slope, is_full = gradient[c] - mean * total_response, last - first == len(weight)
-        if is_full:
-            for i in range(last - first):
-                slope += data[first + i] * response[i]
-        else:
-            slope += gathered_dot(rows, data, first, last, response)
-        best = _coordinate_minimum(coef[c], slope, curvature, ridge[c], lasso[c])
-        change = best - coef[c]
-        if change != 0:
-            coef[c] = best
-            gain += (curvature + ridge[c]) * change * change / 2
-            total_response += change * mean * total_weight
-            if is_full:
-                for i in range(last - first):
-                    response[i] += change * data[first + i] * weight[i]
-            else:
-                for entry in range(first, last):
-                    response[rows[entry]] += change * data[entry] * weight[rows[entry]]
-    return gain
+@lean
+def _follow(
+    hessian: Floats, terms: Floats, coef: Floats, slope: Floats, support: Ints, step: Floats,
+    bend: Floats,
+) -> int:  # fmt: skip
+    """Go along `step` while that helps, leaving at zero whatever reaches it. `bend` is H·step."""
+    left, dropped = 1.0, 0
+    while True:
+        length, blocker, rate, curvature = left, -1, 0.0, 0.0
+        for a in range(len(support)):
+            j = support[a]
+            if step[a] != 0:
+                rate += _pull(terms, coef, slope, j) * step[a]
+                curvature += (bend[j] + terms[2, j] * step[a]) * step[a]
+                if terms[3, j] > 0 and coef[j] * (coef[j] + length * step[a]) <= 0:
+                    length, blocker = -coef[j] / step[a], a
+        if dropped and rate + length * curvature >= 0:
+            length, blocker = -rate / curvature if rate < 0 else 0.0, -1
+        for a in range(len(support)):
+            if step[a] != 0:
+                coef[support[a]] += length * step[a]
+        for j in range(len(coef)):
+            slope[j] += length * bend[j]
+        if blocker < 0:
+            return dropped
+        _add_row(hessian, support[blocker], -step[blocker], bend)
+        coef[support[blocker]] = step[blocker] = 0.0
+        left, dropped = left - length, dropped + 1
+
+
+@lean
+def _solve(upper: Floats, vector: Floats) -> None:
+    """Divide by UᵀU, in place."""
+    size, one = np.uint64(len(vector)), np.uint64(1)
+    for a in range(size):
+        vector[a] = solved = vector[a] / upper[a, a]
+        for b in range(a + one, size):
+            vector[b] -= solved * upper[a, b]
+    for back in range(size):
+        a, known = size - one - back, 0.0
+        for b in range(a + one, size):
+            known += upper[a, b] * vector[b]
+        vector[a] = (vector[a] - known) / upper[a, a]
+
+
+@lean
+def _drop(upper: Floats, place: int, spare: Floats) -> None:
+    """Uncouple one variable from the others, by rotating its row into those below."""
+    size, one = np.uint64(len(spare)), np.uint64(1)
+    for above in range(place):
+        upper[above, place] = 0.0
+    for right in range(place + 1, len(spare)):
+        spare[right], upper[place, right] = upper[place, right], 0.0
+    for a in range(np.uint64(place + 1), size):
+        norm = math.sqrt(upper[a, a] * upper[a, a] + spare[a] * spare[a])
+        cos, sin = upper[a, a] / norm, spare[a] / norm
+        upper[a, a] = norm
+        for b in range(a + one, size):
+            held = upper[a, b]
+            upper[a, b], spare[b] = cos * held + sin * spare[b], cos * spare[b] - sin * held

@@ -17,13 +17,6 @@ from separatrix.linalg.arrays import Bools, Floats, Ints
 from separatrix.linalg.jit import compiled
 from separatrix.linalg.losses import Loss
 from separatrix.linalg.matrix import Matrix
-from separatrix.linalg.quadratic import (
-    ColumnQuadratic,
-    Columns,
-    FetchedColumns,
-    GramQuadratic,
-    Quadratic,
-)
 
 AnyLoss = TypeVar("AnyLoss", bound=Loss, covariant=True)
 
@@ -133,40 +126,20 @@ class Rows(Generic[AnyLoss]):
             for a, b, weight in self.loss.couplings(at.curvature)
         )
 
-    def quadratic(
-        self, at: Expansion, chosen: Bools, sample: float, *, rough: bool, hasty: bool = False
-    ) -> Quadratic:
-        """The Hessian among the chosen coefficients, in the form that is cheaper to sweep.
+    def hessian_among(self, at: Expansion, chosen: Bools, sample: float, *, rough: bool) -> Floats:
+        """The `hessian` of the chosen coefficients alone."""
+        columns, some = np.flatnonzero(chosen[:, 1:].any(axis=0)), self
+        if self._is_worth_narrowing(len(columns)):
+            some, at = self._narrowed(columns, at)
+            chosen = chosen[:, np.append(0, 1 + columns)]
+        hessian, index = some.hessian(at, sample, rough=rough), np.flatnonzero(chosen)
+        return hessian if chosen.all() else hessian.take(index, axis=0).take(index, axis=1)
 
-        Be `hasty` while sweeps alone are expected to converge, with no need for a solve.
-        """
-        columns, size = np.flatnonzero(chosen[:, 1:].any(axis=0)), np.count_nonzero(chosen)
-        is_sparse = 4 * self.matrix.stored < self.count * self.matrix.shape[1]
-        block = self.loss.k * len(columns)
-        if (
-            size > 500
-            and is_sparse
-            and (size > 1500 or self.matrix.gram_cost > 20 * self.pass_cost)
-        ):
-            return ColumnQuadratic(self._columns, self.loss, at.curvature, chosen)
-        is_wide = self.count < self.matrix.shape[1] and not is_sparse
-        if hasty and is_wide and size * size * self.count > 2e7:
-            return ColumnQuadratic(self._fetched_columns, self.loss, at.curvature, chosen)
-        every = len(columns) == self.matrix.shape[1]
-        some = self if every else Rows(self.matrix.take_columns(columns), self.loss)
-        kept = chosen[:, np.append(0, 1 + columns)]
-        if block > (2000 if self.loss.k > 1 else 5000):
-            return ColumnQuadratic(some._columns, self.loss, at.curvature, kept)
-        return some._gram_quadratic(at, kept, sample, rough)
+    def _is_worth_narrowing(self, n_columns: int) -> bool:
+        return n_columns < self.matrix.shape[1] * 0.6 and self.shape[0] * self.shape[1] > 64
 
-    def _gram_quadratic(self, at: Expansion, kept: Bools, sample: float, rough: bool) -> Quadratic:
-        index = np.flatnonzero(kept)
-        hessian = self.hessian(at, sample, rough=rough)
-        if len(index) < len(hessian):
-            hessian = hessian.take(index, axis=0).take(index, axis=1)
-        if rough:  # Rounding must not make it indefinite.
-            hessian.flat[:: len(index) + 1] *= 1 + 1e-5
-        return GramQuadratic(hessian)
+    def _narrowed(self, columns: Ints, at: Expansion) -> tuple["Rows[AnyLoss]", Expansion]:
+        return Rows(self.matrix.take_columns(columns), self.loss), at
 
     def _gram(self, weight: Floats, sample: float, rough: bool) -> Floats:
         if sample < self.count:
@@ -185,14 +158,6 @@ class Rows(Generic[AnyLoss]):
             if (np.abs(spread - 1) < 0.15).all():
                 return np.ones(self.count)
         return 1 + self.matrix.squared_lengths()
-
-    @cached_property
-    def _columns(self) -> Columns:
-        return Columns(*self.matrix.by_column())
-
-    @cached_property
-    def _fetched_columns(self) -> Columns:
-        return FetchedColumns(self.matrix)
 
 
 @compiled

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from separatrix.errors import DataError
-from separatrix.linalg.arrays import Bools, Floats, Ints
+from separatrix.linalg.arrays import Floats, Ints
 from separatrix.linalg.losses import Likelihood, Loss
-from separatrix.linalg.quadratic import Quadratic
 from separatrix.linalg.rows import Expansion, Rows
 from separatrix.linalg.spread import Spread, add, each, total
 from separatrix.linalg.spread_matrix import SpreadMatrix
@@ -112,20 +111,17 @@ class SpreadRows(Rows[Any]):
     def curvature_along(self, at: Expansion, direction: Floats) -> float:
         return total(Rows.curvature_along, self.parts, _in_blocks(at), direction)
 
-    def quadratic(
-        self, at: Expansion, chosen: Bools, sample: float, *, rough: bool, hasty: bool = False
-    ) -> Quadratic:
-        if chosen.size <= _NARROW:
-            return self._gram_quadratic(at, chosen, sample, rough)
-        columns = np.flatnonzero(chosen[:, 1:].any(axis=0))
-        if len(chosen) * len(columns) > _MOST_CHOSEN:
+    def _is_worth_narrowing(self, n_columns: int) -> bool:
+        return math.prod(self.shape) > _NARROW
+
+    def _narrowed(self, columns: Ints, at: Expansion) -> tuple[Rows[Any], Expansion]:
+        if self.loss.k * len(columns) > _MOST_CHOSEN:
             raise DataError(
                 f"On rows that are not in memory, a lasso can work on {_MOST_CHOSEN:,} "
                 f"coefficients at once, and this one needs more. Use a smaller C, or l1_ratio=0."
             )
-        some = SpreadRows(self.matrix.take_columns(columns), self.loss)
         plain = replace(at, curvature=each(lambda curvature: curvature, at.curvature))
-        return some._gram_quadratic(plain, chosen[:, np.append(0, 1 + columns)], sample, rough)
+        return SpreadRows(self.matrix.take_columns(columns), self.loss), plain
 
     def expand_with_hessian(self, coef: Floats) -> tuple[Expansion, Floats]:
         self._expected = math.inf, False

@@ -13,9 +13,8 @@ import numpy as np
 
 from separatrix.linalg import cholesky, pool
 from separatrix.linalg.arrays import Floats
-from separatrix.linalg.quadratic import GramQuadratic, Terms
+from separatrix.linalg.quadratic import minimise_quadratic
 from separatrix.linalg.rows import Expansion
-from separatrix.solvers.proximal_newton import LassoModel
 from separatrix.solvers.smooth import Problem
 
 _MOST_STEPS = 25
@@ -80,18 +79,8 @@ def _minimise_model(
     if not lasso.any():
         step = -cholesky.solve(cholesky.factorise_damped(hessian, problem.ridge), slope)
         return at.coef + step, -float(slope @ step) / 2
-    # Most steps keep every sign, or add just the coefficients that want to move.
-    signs = np.where(coef != 0, np.sign(coef), -np.sign(slope) * (np.abs(slope) > lasso))
-    support, pull, step = np.flatnonzero(signs), slope + lasso * signs, np.zeros(len(coef))
-    block = hessian.take(support, axis=0).take(support, axis=1)
-    factor = cholesky.factorise(block, problem.ridge[support]) if len(support) else None
-    if factor is not None:
-        step[support] = -cholesky.solve(factor, pull[support])
-        stays_out = np.abs(slope + hessian @ step) <= lasso
-        if np.where(signs != 0, (coef + step) * signs * lasso >= 0, stays_out).all():
-            return at.coef + step, -float(pull @ step) / 2
-    model = LassoModel(GramQuadratic(hessian), Terms(coef, gradient, problem.ridge, lasso))
-    proposal, fall = model.minimise(negligible)
+    terms = np.array([coef, gradient, problem.ridge, lasso])
+    proposal, fall = minimise_quadratic(hessian, terms, negligible)
     return proposal[None], fall
 
 

@@ -1,141 +1,216 @@
 """Minimise a smooth loss with a lasso penalty: proximal Newton steps on a working set.
 
-Each step reads the rows once, picks the coefficients that are non-zero or most want to be, and
-minimises the quadratic model among those. The gap is the fall that the model predicts, over the
-objective; it counts only once the working set leaves out no coefficient that wants to move.
+Each step picks the coefficients that are non-zero or most want to be, and minimises the quadratic
+model among those. On wide data the steps see only a copy of the likeliest columns, and an
+occasional pass over all of them shows which to add. The gap is the fall that the model predicts,
+over the objective, plus a generous guess at what the coefficients that were left out could gain.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
-from separatrix.linalg import cholesky, pool
-from separatrix.linalg.arrays import Bools, Floats
-from separatrix.linalg.quadratic import Quadratic, Terms
+from separatrix.linalg.arrays import Bools, Floats, Ints
+from separatrix.linalg.column_rows import ColumnRows, by_column
+from separatrix.linalg.jit import lean
+from separatrix.linalg.quadratic import minimise_quadratic
 from separatrix.linalg.rows import Expansion
 from separatrix.solvers.smooth import Problem, Progress, Solution, Stopping
 from separatrix.solvers.status import Status
 
 _SMALLEST_SET = 48
+_MOST_SWEEPS = 300
+#: What the coefficients left out could gain together, over what they would gain one at a time.
+_COLLUSION = 1e4
 
 
 def minimise(problem: Problem, start: Expansion, stopping: Stopping) -> Solution:
-    at, objective, progress = start, problem.objective(start), Progress()
-    ridge, lasso = (np.broadcast_to(part, at.coef.shape) for part in (problem.ridge, problem.lasso))
-    gap = 1.0
-    for steps in range(1, stopping.max_steps + 1):
-        chosen, left_out = _working_set(problem, at)
-        if not chosen.any():
-            return Solution(at.coef, 0.0, Status.CONVERGED, steps)
-        sample = math.inf if stopping.precise else 200 * np.count_nonzero(chosen) / len(chosen)
-        rough = gap > 1e-4 and steps < 15 and problem.rows.pass_cost > 200_000
-        hasty = steps < 16 and not stopping.precise
-        sample *= 2 ** min(steps // 8, 40)
-        model = LassoModel(
-            problem.rows.quadratic(at, chosen, sample, rough=rough, hasty=hasty),
-            Terms(at.coef[chosen], at.gradient[chosen], ridge[chosen], lasso[chosen]),
-        )
-        proposal = np.zeros(at.coef.shape)
-        proposal[chosen], fall = model.minimise(negligible=1e-4 * stopping.target * objective)
-        gap = min(1.0, (fall + left_out) / (objective + 1e-300))
-        stopping.monitor(gap)
-        progress.record(objective, gap)
-        if gap <= stopping.target and not rough:
-            return Solution(proposal if gap < 1e-7 else at.coef, gap, Status.CONVERGED, steps)
-        following = None
-        if progress.idle_steps <= (1 if gap <= stopping.tol else 10):
-            following = _search(problem, at, objective, proposal, fall)
-        if following is None:
-            return Solution(at.coef, gap, stopping.verdict(gap, Status.STALLED), steps)
-        at, objective = following
-    return Solution(at.coef, gap, stopping.verdict(gap, Status.OUT_OF_STEPS), steps)
+    descent, store = _Descent(stopping, problem.objective(start)), by_column(problem.rows)
+    n, p = problem.rows.matrix.shape
+    if store is None:
+        return descent.run(problem, start, max(_SMALLEST_SET, n // 25))[0]
+    room = max(_SMALLEST_SET, min(n // 25, p // 4), min(n // 2, p // 12))
+    at, outside = start, 1.0
+    while True:
+        watched = _working_set(problem, at, room, brink=0.8).max(axis=0) | (p <= room)
+        watched[0] = True
+        columns = watched.nonzero()[0]
+        rows = ColumnRows(problem.rows, store, columns[1:] - 1)
+        # While many columns are waiting, it is no use to polish the fit without them.
+        enough = 3 * outside if outside > 1e-4 and len(columns) <= p else 0.0
+        solution, at = descent.run(*_narrowed(problem, at, rows, columns), at.coef.size, enough)
+        if len(columns) > p:
+            return solution
+        at = rows.widened(at)
+        outside = descent.potential(problem, at, ~watched)
+        gap = min(1.0, solution.gap + _COLLUSION * outside)
+        if solution.steps == stopping.max_steps:
+            status = Status.OUT_OF_STEPS
+        elif solution.status is Status.OUT_OF_STEPS or gap > max(stopping.target, 2 * solution.gap):
+            continue
+        else:
+            status = Status.STALLED
+        at.coef[:, columns] = solution.coef
+        return Solution(at.coef, gap, stopping.verdict(gap, status), solution.steps)
 
 
-def _working_set(problem: Problem, at: Expansion) -> tuple[Bools, float]:
-    """The coefficients to work on, and a generous guess at what the others could gain."""
-    chosen = (at.coef != 0) | (problem.free & (problem.lasso == 0))
-    # Those near the brink are worth including, as the step is likely to push them over it.
-    excess = np.where(problem.free & ~chosen, np.abs(at.gradient) - 0.95 * problem.lasso, 0)
-    waiting = np.flatnonzero(excess > 0)
-    room = max(_SMALLEST_SET, int(chosen.sum()), problem.rows.count // 25)
-    room = min(room, problem.rows.most_joining)
-    left_out = 0.0
-    if len(waiting) > room:
-        ranked = waiting[np.argpartition(-excess.flat[waiting], room)]
-        waiting, others = ranked[:room], ranked[room:]
-        lasso = problem.lasso[others % at.coef.shape[1]]
-        violation = np.maximum(np.abs(at.gradient.flat[others]) - lasso, 0)
-        left_out = 1e4 * float(violation @ violation) / (at.loss + 1e-300)
-    chosen.flat[waiting] = True
-    return chosen, left_out
+def _narrowed(
+    problem: Problem, at: Expansion, rows: Any, columns: Ints
+) -> tuple[Problem, Expansion]:
+    parts: Any = problem.free, problem.ridge, problem.lasso, problem.mean_square
+    coef, gradient = at.coef.take(columns, 1), at.gradient.take(columns, 1)
+    fields = [part.take(columns, -1) for part in parts]
+    return Problem(rows, *fields), Expansion(coef, at.loss, gradient, at.curvature)
 
 
-def _search(
-    problem: Problem, at: Expansion, objective: float, proposal: Floats, fall: float
-) -> tuple[Expansion, float] | None:
-    length = 1.0
-    for _ in range(100):
-        trial = problem.expand(at.coef + length * (proposal - at.coef), fall / (10 * objective))
-        reached = problem.objective(trial)
-        if reached - objective <= 1e-13 * objective - 1e-4 * length * fall:
-            return trial, reached
-        length *= 0.5 if reached < 2 * objective else 0.05
-    return None
+class _Descent:
+    """Proximal Newton steps, on the whole problem or on one part of it after another."""
+
+    def __init__(self, stopping: Stopping, objective: float) -> None:
+        self._stopping, self._objective = stopping, objective
+        self._steps, self._gap, self._sweeps_needed = 0, 1.0, 8
+        #: A ridge on the step. Rows that are fitted by a wide margin have no curvature, so the
+        #: model does not see that a long step would overturn them.
+        self._damping = 0.0
+        #: An accurate Hessian from the last step, and which coefficients it has.
+        self._kept: tuple[Floats, Bools] | None = None
+
+    def run(
+        self, problem: Problem, at: Expansion, room: int, enough: float = 0.0
+    ) -> tuple[Solution, Expansion]:
+        """Pause, as if out of steps, after a step whose gap is under `enough`."""
+        stopping, progress, self._kept = self._stopping, Progress(), None
+        while True:
+            self._steps += 1
+            chosen = _working_set(problem, at, room, brink=0.95)
+            rough = self._gap > 1e-4 and self._steps < 15 and problem.rows.pass_cost > 200_000
+            proposal, fall = self._propose(problem, at, chosen, rough)
+            left_out = self.potential(problem, at, ~chosen) if room < chosen.size else 0.0
+            self._gap = gap = min(fall / (self._objective + 1e-300) + _COLLUSION * left_out, 1.0)
+            stopping.monitor(gap)
+            progress.record(self._objective, gap)
+            if gap <= stopping.target and not rough:
+                coef = proposal if gap < 1e-7 else at.coef
+                return Solution(coef, gap, Status.CONVERGED, self._steps), at
+            has_patience = progress.idle_steps <= (1 if gap <= stopping.tol else 10)
+            following = self._search(problem, at, proposal, fall) if has_patience else None
+            at, status = (following, Status.OUT_OF_STEPS) if following else (at, Status.STALLED)
+            if not following or self._steps == stopping.max_steps:
+                return Solution(at.coef, gap, stopping.verdict(gap, status), self._steps), at
+            if gap < enough:
+                return Solution(at.coef, gap, status, self._steps), at
+
+    def potential(self, problem: Problem, at: Expansion, among: Bools) -> float:
+        """The gap that some zero coefficients leave, if the loss stands in for their curvature."""
+        squares = _squared_violation(at.gradient, problem.lasso, problem.free & among)
+        return squares / (at.loss + 1e-300) / (self._objective + 1e-300)
+
+    def _propose(
+        self, problem: Problem, at: Expansion, chosen: Bools, rough: bool
+    ) -> tuple[Floats, float]:
+        """Where the quadratic model is least, and how far it falls."""
+        terms, proposal = np.empty((4, *chosen.shape)), np.zeros(chosen.shape)
+        terms[0], terms[1], terms[2], terms[3] = at.coef, at.gradient, problem.ridge, problem.lasso
+        terms = terms.reshape(4, -1).compress(chosen.ravel(), 1)
+        if self._damping:
+            terms[1] -= self._damping * terms[0]
+            terms[2] += self._damping
+        proposal[chosen], fall = self._minimise_model(problem.rows, at, chosen, terms, rough)
+        if self._damping and fall <= self._stopping.tol * self._objective:
+            self._damping = 0.0  # Only the true model can vouch for so small a gap.
+            return self._propose(problem, at, chosen, rough)
+        return proposal, fall
+
+    def _minimise_model(
+        self, rows: Any, at: Expansion, chosen: Bools, terms: Floats, rough: bool
+    ) -> tuple[Floats, float]:
+        """By sweeps over the columns, while they are cheaper than a Hessian."""
+        if not terms.size:
+            return terms[0], 0.0
+        aim = self._stopping.target * self._objective
+        worth = rows.sweeps_per_hessian(chosen) if isinstance(rows, ColumnRows) else 0
+        if worth > self._sweeps_needed and not self._kept:
+            sweeps, allowed = rows.sweeps(at, chosen), int(min(2 * worth, _MOST_SWEEPS))
+            # A fit that takes many steps shows that the sweeps have been stopping short.
+            slack = 0.03 / 4 ** min(max(self._steps - 10, 0), 6)
+            coef, fall, count = sweeps.minimise(terms, slack, aim, allowed)
+            self._sweeps_needed = count * (4 if self._stopping.precise else 1) + self._steps // 2
+            if count < allowed or worth == math.inf:
+                return coef, fall
+        hessian = self._hessian(rows, at, chosen, rough)
+        return minimise_quadratic(hessian, terms, 1e-4 * aim, max(1e-9, 1e-3 * self._gap**2))
+
+    def _hessian(self, rows: Any, at: Expansion, chosen: Bools, rough: bool) -> Floats:
+        if self._stopping.precise:
+            return rows.hessian_among(at, chosen, math.inf, rough=False)
+        kept, self._kept = self._kept, None
+        if kept and self._gap < 1e-5 and (kept[1] >= chosen).all():
+            index = np.flatnonzero(chosen[kept[1]])
+            return kept[0].take(index, axis=0).take(index, axis=1)
+        sample = 200 * np.count_nonzero(chosen) / len(chosen) * 2 ** min(self._steps // 8, 40)
+        hessian = rows.hessian_among(at, chosen, sample, rough=rough)
+        if rough:  # Rounding must not make it indefinite.
+            hessian.flat[:: len(hessian) + 1] *= 1 + 1e-5
+        elif self._gap < 1e-2:
+            self._kept = hessian, chosen
+        return hessian
+
+    def _search(
+        self, problem: Problem, at: Expansion, proposal: Floats, fall: float
+    ) -> Expansion | None:
+        length, objective = 1.0, self._objective
+        for _ in range(100):
+            coef = proposal if length == 1 else at.coef + length * (proposal - at.coef)
+            trial = problem.expand(coef, fall / (10 * objective))
+            reached = problem.objective(trial)
+            if reached - objective <= 1e-13 * objective - 1e-4 * length * fall:
+                self._objective = reached
+                if length == 1:
+                    self._damping /= 4
+                elif length < 0.3 and self._gap > 1e-8:
+                    squared_step = float(np.sum((proposal - at.coef) ** 2)) + 1e-300
+                    self._damping = max(2 * self._damping, 0.2 * fall / length / squared_step)
+                return trial
+            length *= 0.5 if reached < 2 * objective else 0.05
+        return None
 
 
-class LassoModel:
-    """The penalised quadratic. Sweeps find which coefficients are zero; a solve finds the rest."""
+def _working_set(problem: Problem, at: Expansion, room: int, brink: float) -> Bools:
+    """The coefficients in use, and the others whose slope is most above `brink` times its lasso.
 
-    def __init__(self, quadratic: Quadratic, terms: Terms) -> None:
-        self._quadratic, self._terms = quadratic, terms
+    Those near the brink are worth including, as a step is likely to push them over it.
+    """
+    excess = np.empty(at.coef.shape)
+    used, waiting = _set_excess(at.coef, at.gradient, problem.lasso, problem.free, brink, excess)
+    count, chosen = used + min(max(room, used), problem.rows.most_joining), excess > 0
+    if used + waiting > count:
+        wanted = chosen.ravel().nonzero()[0]
+        chosen.put(wanted[excess.take(wanted).argpartition(-count)[:-count]], False)
+    return chosen
 
-    def minimise(self, negligible: float) -> tuple[Floats, float]:
-        """Return the minimiser and how far the model falls."""
-        quadratic, coef, gained = self._quadratic, self._terms.start.copy(), 0.0
-        explicit = quadratic.matrix is not None
-        sweeps = min(10 + len(coef) // 20, 40) if explicit else 1
-        for rounds in range(50 if explicit else 300):
-            pool.checkpoint()
-            gains = quadratic.descend(self._terms, coef, sweeps)
-            gained += gains.sum()
-            # Slow sweeps prove little until a solve has been tried.
-            slack = 1e-2 if not explicit else 1e-5 if rounds else 1e-9
-            if gains[-1] <= slack * gained or (rounds and gains[-1] <= negligible):
-                break
-            if quadratic.matrix is not None:
-                # With more coefficients than rank, sweeps undo a solve that stops short.
-                coef = self._solve_support(quadratic.matrix, coef, most_drops=8 << rounds)
-        return coef, max(-self._change(coef), gained)
 
-    def _change(self, coef: Floats) -> float:
-        terms, step = self._terms, coef - self._terms.start
-        linear = (terms.gradient + terms.ridge * (coef + terms.start) / 2) @ step
-        lasso = terms.lasso @ (np.abs(coef) - np.abs(terms.start))
-        return float(linear + lasso) + self._quadratic.curvature_of(step) / 2
+@lean
+def _set_excess(
+    coef: Floats, gradient: Floats, lasso: Floats, free: Bools, brink: float, excess: Floats
+) -> tuple[int, int]:
+    """The excess is infinite for coefficients in use. Count those, and the others above zero."""
+    used = wanted = 0
+    for k in range(len(coef)):
+        for j in range(len(lasso)):
+            is_used = (coef[k, j] != 0) | (free[k, j] & (lasso[j] == 0))
+            above = abs(gradient[k, j]) * free[k, j] - brink * lasso[j]
+            excess[k, j] = math.inf if is_used else above
+            used += is_used
+            wanted += is_used | (above > 0)
+    return used, wanted - used
 
-    def _solve_support(self, hessian: Floats, coef: Floats, most_drops: int) -> Floats:
-        """Go to the minimum among the non-zero coefficients, dropping any that reach zero."""
-        terms = self._terms
-        for _ in range(min(most_drops, 1 + len(coef))):
-            pool.checkpoint()
-            support = np.flatnonzero((coef != 0) | (terms.lasso == 0))
-            if not len(support):
-                break
-            slope = terms.gradient + hessian @ (coef - terms.start) + terms.ridge * coef
-            slope += terms.lasso * np.sign(coef)
-            block = hessian.take(support, axis=0).take(support, axis=1)
-            factor = cholesky.factorise_damped(
-                block, terms.ridge[support] + 1e-13 * block.diagonal()
-            )
-            step = np.zeros(len(coef))
-            step[support] = -cholesky.solve(factor, slope[support])
-            crossing = np.flatnonzero((coef * (coef + step) < 0) & (terms.lasso > 0))
-            if not len(crossing):
-                return coef + step
-            lengths = -coef[crossing] / step[crossing]
-            candidates = []
-            for length in (lengths.min(), *(t for t in (0.25, 1.0) if t > lengths.min())):
-                candidates.append(coef + length * step)
-                candidates[-1][crossing[lengths <= length]] = 0
-            coef = min(candidates, key=self._change)
-        return coef
+
+@lean
+def _squared_violation(gradient: Floats, lasso: Floats, among: Bools) -> float:
+    total = 0.0
+    for k in range(len(gradient)):
+        for j in range(len(lasso)):
+            violation = max(abs(gradient[k, j]) - lasso[j], 0.0) * among[k, j]
+            total += violation * violation
+    return total
