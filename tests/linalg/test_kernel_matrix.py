@@ -7,8 +7,8 @@ from svm_checks import kernel_values
 
 from separatrix.linalg import duplicates
 from separatrix.linalg.kernel_cache import ActiveKernel
-from separatrix.linalg.kernel_matrix import CallableKernel, ComputedKernel
-from separatrix.linalg.kernel_points import Embedding, Kernel
+from separatrix.linalg.kernel_matrix import PADDING, CallableKernel, ComputedKernel
+from separatrix.linalg.kernel_points import MIXED, Embedding, Kernel
 
 
 def computed(kernel, left, right, dtype=np.float64):
@@ -54,12 +54,34 @@ def test_blocks_and_products_match_the_formulas(
     np.testing.assert_allclose(matrix.times(rows, columns, one), expected @ one, atol=9 * atol)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+def test_sums_stay_finite_when_the_last_column_is_an_outlier(storage, dtype):
+    X = np.vstack([np.zeros((40_000, 1)), np.linspace(5, 56, 2000)[:, None]])
+    matrix = computed(unscaled("rbf", 1.0, 1), storage(X), storage(X), dtype)
+    rows = np.arange(40_000, len(X))
+    for last in rows[::97]:
+        sums = matrix.times(rows, np.array([0, last]), np.ones(2))
+        np.testing.assert_allclose(sums, np.exp(-((X[rows, 0] - X[last]) ** 2)), atol=2e-3)
+
+
+@pytest.mark.parametrize("width", [47, 48, 49, 800])
+def test_mixed_precision_is_closer_than_float32(width):
+    X = np.random.default_rng(0).normal(size=(300, width))
+    rows, expected = np.arange(300), kernel_values(X, X, "rbf", 0.5 / width)
+    rough, mixed = (
+        computed(unscaled("rbf", 0.5 / width, width), X, X, dtype).block(rows, rows) - expected
+        for dtype in (np.float32, MIXED)
+    )
+    assert mixed.std() < 0.6 * rough.std() < 1e-7
+
+
 @pytest.mark.parametrize("size", [100, 129, 300])
 def test_a_square_block_from_one_triangle_is_the_whole_block(size):
     X = np.random.default_rng(0).normal(size=(400, 200))
     matrix, rows = computed(unscaled("rbf", 0.005, 200), X, X), np.arange(400)[::-1][:size].copy()
-    square = matrix.square(rows, 8)
-    assert square.shape == (size, -(-size // 8) * 8)
+    square = matrix.square(rows)
+    assert square.shape == (size, -(-size // PADDING) * PADDING)
     np.testing.assert_allclose(square[:, :size], kernel_values(X[rows], X[rows], "rbf", 0.005))
     assert np.isfinite(square).all()
 
@@ -101,7 +123,7 @@ def test_the_cache_never_changes_a_result(n_slots):
         K, chosen = X[rows] @ X[rows].T, rng.permutation(len(rows))[:9]
         coef, wanted = rng.normal(size=9), rng.random(len(rows)) < n_slots / 20
         np.testing.assert_allclose(active.times(chosen, coef, wanted), K[:, chosen] @ coef)
-        np.testing.assert_allclose(active.block(chosen, 8)[:, :9], K[np.ix_(chosen, chosen)])
+        np.testing.assert_allclose(active.block(chosen)[:, :9], K[np.ix_(chosen, chosen)])
     if n_slots == 100:
         assert sum(computed_entries) <= 60 * 60
 

@@ -109,8 +109,9 @@ class PairwiseSVM(Classifier, ABC):
                 )
             merge = self.kernel != "linear" or self.probability
             sample = Sample(data, len(self.classes_), merge)
-            fits = self._fit_pairs(self._make_space(data), sample)
-            self._gather(data, sample, fits)
+            space = self._make_space(data)
+            fits = self._fit_pairs(space, sample)
+            self._gather(data, sample, space, fits)
         self._previous_fits = fits if self.warm_start else []
         self._record_fits(fits)
         flat = [fit.pair for fit in fits if self.kernel == "linear" and not fit.norm]
@@ -133,8 +134,7 @@ class PairwiseSVM(Classifier, ABC):
             matrix = matrix if narrow is X else as_matrix(narrow)
             if np.any(self.scale):
                 matrix = matrix.standardised(self.center_[kept], self.scale_[kept])
-            self._kept = kept
-            return LinearSpace(matrix)
+            return LinearSpace(matrix, kept)
         if self.kernel in svm_kernels.BUILT_IN:
             self.gamma_ = svm_kernels.resolve_gamma(
                 self.gamma, matrix, data.frequency, self.center_, self.scale_
@@ -164,9 +164,8 @@ class PairwiseSVM(Classifier, ABC):
         # A few large pairs are better taken in turn, with every thread on each.
         side_by_side = space.is_thread_safe and (len(pairs) >= 4 * pool.width() or pair_rows < 3000)
         if len(pairs) > 1 or self.probability:
-            # Small pairs work in float64, and have no use for a stored float32 matrix.
-            entries = len(sample.rows) ** 2 * (pair_rows > SMALL)
-            space.share(entries, min(len(pairs), pool.width()) if side_by_side else 1)
+            workers = min(len(pairs), pool.width()) if side_by_side else 1
+            space.share(len(sample.rows) ** 2, workers, is_exact=pair_rows <= SMALL)
 
         def fit_pair(classes: tuple[int, int]) -> PairFit:
             pair, start = sample.pair(*classes), starts.get(classes)
@@ -218,7 +217,9 @@ class PairwiseSVM(Classifier, ABC):
         first, second = self.classes_[sorted((pair.positive, pair.negative))].tolist()
         return f"{first!r} and {second!r}"
 
-    def _gather(self, data: TrainingData, sample: Sample, fits: list[PairFit]) -> None:
+    def _gather(
+        self, data: TrainingData, sample: Sample, space: Space, fits: list[PairFit]
+    ) -> None:
         """Lay the pairs' solutions out as scikit-learn does, for the rows as they were given."""
         n_classes = len(self.classes_)
         dual_coef, costs = np.zeros((2, n_classes - 1, len(sample.rows)))
@@ -244,9 +245,9 @@ class PairwiseSVM(Classifier, ABC):
         self.slack_[sample.used] = slack[sample.member_of]
         self.intercept_ = np.array([fit.intercept for fit in fits])
         self._coef = None
-        if self.kernel == "linear":
-            coef = np.array([fit.linear.coef for fit in fits]) / self.scale_[self._kept]
-            self._coef = widened(coef, self._kept, data.X.shape[1])
+        if isinstance(space, LinearSpace):
+            coef = np.array([fit.linear.coef for fit in fits]) / self.scale_[space.columns]
+            self._coef = widened(coef, space.columns, data.X.shape[1])
             self.intercept_ -= self._coef @ self.center_
         self._prepare_scorer()
 

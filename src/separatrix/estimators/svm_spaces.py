@@ -90,13 +90,14 @@ class Space(ABC):
         """Whether a few rows prove, sooner than all of them would, that no hard margin exists."""
         return False
 
-    def share(self, entries: float, workers: int) -> None:  # noqa: B027
+    def share(self, entries: float, workers: int, is_exact: bool) -> None:  # noqa: B027
         """Prepare for many problems, `workers` at a time, that need this many kernel values."""
 
 
 class LinearSpace(Space):
-    def __init__(self, X: Matrix) -> None:
-        self._X = X
+    def __init__(self, X: Matrix, columns: Ints | slice = slice(None)) -> None:
+        #: Which of the data's columns X has. Empty ones may have been left out.
+        self._X, self.columns = X, columns
 
     def _rows(self, rows: Ints) -> Matrix:
         return self._X if np.array_equal(rows, np.arange(self._X.shape[0])) else self._X.take(rows)
@@ -150,8 +151,8 @@ class KernelSpace(Space):
     def __init__(self, gram: Gram) -> None:
         self.gram, self.is_thread_safe = gram, gram.is_thread_safe
 
-    def share(self, entries: float, workers: int) -> None:
-        self.gram.share(entries)
+    def share(self, entries: float, workers: int, is_exact: bool) -> None:
+        self.gram.share(entries, is_exact)
         self.gram.cache_bytes //= workers
 
     def solve(self, pair: Pair, cost: float, effort: Effort, start: PairFit | None) -> PairFit:

@@ -7,9 +7,10 @@ a column keeps its place for as long as the solver says that it is likely to nee
 
 import numpy as np
 
-from separatrix.linalg import pool
 from separatrix.linalg.arrays import Bools, Floats, Ints
 from separatrix.linalg.kernel_matrix import DEAR, KernelMatrix, StoredKernel, padded
+
+_FEW = 96
 
 
 class ActiveKernel:
@@ -37,12 +38,11 @@ class ActiveKernel:
         self._owner, self._slot = np.full(n_slots, -1), np.full(length, -1)
         self._owner[: len(owners)], self._slot[owners] = owners, np.arange(len(owners))
 
-    def block(self, chosen: Ints, padding: int) -> Floats:
-        """The square block, with its last column repeated up to a multiple of `padding`."""
-        # With few columns in the cache, symmetry saves more than they do.
-        if not self._is_caching or 2 * np.count_nonzero(self._slot[chosen] >= 0) < len(chosen):
-            return self._matrix.square(self._rows[chosen], padding)
-        across = padded(chosen, padding)
+    def block(self, chosen: Ints) -> Floats:
+        """As `KernelMatrix.square`."""
+        if not (self._is_caching and self._is_worth_copying(chosen)):
+            return self._matrix.square(self._rows[chosen])
+        across = padded(chosen)
         block = np.empty((len(chosen), len(across)), self._matrix.dtype)
         slots = self._slot[chosen]
         hits, misses = np.flatnonzero(slots >= 0), np.flatnonzero(slots < 0)
@@ -50,6 +50,12 @@ class ActiveKernel:
         if len(misses):
             self._matrix.fill(self._rows[chosen[misses]], self._rows[across], block, misses)
         return block
+
+    def _is_worth_copying(self, chosen: Ints) -> bool:
+        """Copying reads most of each column from memory, while symmetry halves computing."""
+        hit_rate = np.count_nonzero(self._slot[chosen] >= 0) / len(chosen)
+        copy_cost = 2 + min(len(self._rows) / len(chosen), 16) * self._memory.itemsize / 3
+        return bool(hit_rate * copy_cost < (hit_rate - 0.4) * self._matrix.cost)
 
     def times(self, chosen: Ints, coef: Floats, needed_again: Bools) -> Floats:
         """K[:, chosen]·coef. `needed_again` marks, among all rows, the columns worth keeping."""
@@ -70,7 +76,10 @@ class ActiveKernel:
         spare = np.concatenate(
             [np.flatnonzero(is_empty), np.flatnonzero(~is_empty & ~is_held[self._owner])]
         )
-        missing = chosen[(self._slot[chosen] < 0) & needed_again[chosen]][: len(spare)]
+        missing = chosen[self._slot[chosen] < 0]
+        wanted, others = missing[needed_again[missing]], missing[~needed_again[missing]]
+        # A few others come along, since they would not repay a second pass over the rows.
+        missing = (np.concatenate([wanted, others]) if len(others) < _FEW else wanted)[: len(spare)]
         if len(missing):
             slots = spare[: len(missing)]
             evicted = self._owner[slots]
@@ -79,13 +88,16 @@ class ActiveKernel:
             self._matrix.fill(self._rows[missing], self._rows, self._columns, slots)
 
     def keep_only(self, kept: Ints) -> None:
-        self._rows = self._rows[kept]
+        self._rows, old_length = self._rows[kept], len(self._rows)
         if not self._is_caching:
             return
         old, slots = StoredKernel(self._columns), self._slot[kept]
         owners = np.flatnonzero(slots >= 0)
         owners = owners[np.argsort(slots[owners])]
         self._arrange(owners)
-        # In this order, on one thread, each value moves to where nothing unread remains.
-        with pool.threads(1):
-            old.fill(slots[owners], kept, self._columns, np.arange(len(owners)))
+        done, slots = 0, slots[owners]
+        while done < len(owners):
+            # These columns move together, to where nothing unread remains.
+            stop = min(max(done + 1, slots[done] * old_length // len(kept)), len(owners))
+            old.fill(slots[done:stop], kept, self._columns, np.arange(done, stop))
+            done = stop

@@ -1,19 +1,22 @@
 """Sums Σ cⱼK(x, zⱼ) over fixed support vectors z, for new rows x."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from separatrix.linalg.arrays import Features, Floats, Ints
 from separatrix.linalg.devices import Device, to_host
 from separatrix.linalg.kernel_matrix import KernelMatrix
-from separatrix.linalg.kernel_points import Embedding, Kernel
+from separatrix.linalg.kernel_points import MIXED, Embedding, Kernel
 from separatrix.linalg.kernel_tensor import kernel_between, points_for
 
 #: Scores stay within this of their float64 values, in units of the margin.
 SCORE_TOLERANCE = 1e-4
 _FEW_VECTORS = 1000
 _PROBES = 192
+#: From this many columns, products are most of the work.
+_WIDE = 48
 
 
 class Expansion:
@@ -31,16 +34,23 @@ class Expansion:
         device: Device = None,
     ) -> None:
         self._embedding = Embedding(kernel, vectors, device)
-        self._points = points_for(self._embedding, vectors, np.float64)
+        self._embed(vectors, np.float64)
         # Only a radial kernel is bounded, with its largest sums beside the support vectors.
         is_bounded = self._embedding.is_radial and self._embedding.allows_float32
-        if is_bounded and vectors.shape[0] > _FEW_VECTORS:
-            probes = vectors[self._probe_rows()]
-            precise, exact = self._points, scores(self.against(probes), probes.shape[0])
-            self._points = points_for(self._embedding, vectors, np.float32)
+        if not is_bounded or vectors.shape[0] <= _FEW_VECTORS:
+            return
+        probes = vectors[self._probe_rows()]
+        exact = scores(self.against(probes), probes.shape[0])
+        is_wide = device is None and not self._embedding.is_sparse and vectors.shape[1] >= _WIDE
+        for dtype in (np.float32, MIXED) if is_wide else (np.float32,):
+            self._embed(vectors, dtype)
             errors = np.abs(scores(self.against(probes), probes.shape[0]) - exact)
-            if not max(2.5 * errors.max(), 8 * np.sqrt(np.mean(errors**2))) <= SCORE_TOLERANCE:
-                self._points = precise
+            if max(2.5 * errors.max(), 8 * np.sqrt(np.mean(errors**2))) <= SCORE_TOLERANCE:
+                return
+        self._embed(vectors, np.float64)
+
+    def _embed(self, vectors: Features, dtype: Any) -> None:
+        self._dtype, self._points = dtype, points_for(self._embedding, vectors, dtype)
 
     def _probe_rows(self) -> Ints:
         """A spread of the vectors, and the outermost, whose exponents are the least accurate."""
@@ -50,5 +60,5 @@ class Expansion:
 
     def against(self, X: Features) -> KernelMatrix:
         """The matrix with a row for each row of X, and a column for each support vector."""
-        points = points_for(self._embedding, X, f"f{self._points.values.itemsize}")
+        points = points_for(self._embedding, X, self._dtype)
         return kernel_between(self._embedding, points, self._points)

@@ -12,12 +12,19 @@ from separatrix.linalg.kernel_matrix import DEAR, ComputedKernel, KernelMatrix, 
 from separatrix.linalg.kernel_points import Embedding, Kernel
 from separatrix.linalg.kernel_tensor import kernel_between, points_for
 
-_CELLS_PER_AUDIT = 1 << 20
-_FEW_ROWS = 4500
+_CELLS_PER_AUDIT = 1 << 17
+#: Up to this many rows, the whole block costs less than the rounds that would compute parts of it.
+#: A dear one is halved by symmetry.
+_FEW_ROWS, _FEW_DEAR_ROWS = 1100, 4500
 
 
 class Gram:
     """A matrix that the user supplies, as values or as a function. It has one precision."""
+
+    _is_shared = False
+    #: The most rows whose block is computed whole, and the last such rows with their block.
+    _most_stored = _FEW_ROWS
+    _last: tuple[Ints, KernelMatrix] | None = None
 
     def __init__(self, matrix: KernelMatrix, cache_bytes: int) -> None:
         self._matrix, self.cache_bytes = matrix, cache_bytes
@@ -30,12 +37,30 @@ class Gram:
         """A float32 matrix to search with, or the exact one where there is none."""
         return self._matrix
 
+    def stored(self, matrix: KernelMatrix, rows: Ints) -> KernelMatrix | None:
+        """K[rows, rows] in memory, from `exact` or `rough`, if the rows are few enough."""
+        most = _FEW_ROWS if self._is_shared else self._most_stored
+        if len(rows) > most or len(rows) ** 2 * matrix.dtype.itemsize > self.cache_bytes:
+            return None
+        if self._is_shared:
+            return StoredKernel(matrix.square(rows))
+        if (
+            self._last
+            and self._last[1].dtype == matrix.dtype
+            and np.array_equal(self._last[0], rows)
+        ):
+            return self._last[1]
+        self._last = None  # Before its successor is allocated.
+        self._last = rows, StoredKernel(matrix.square(rows))
+        return self._last[1]
+
     def audit(self, rows: Ints, columns: Ints, coef: Floats) -> Floats:
         """``exact().times(...)`` for a few rows, without the memory that `exact` may take."""
         return self._matrix.times(rows, columns, coef)
 
-    def share(self, entries: float) -> None:
+    def share(self, entries: float, is_exact: bool) -> None:
         """Prepare for several problems, which would compute about this many entries in all."""
+        self._is_shared = True
 
 
 class ComputedGram(Gram):
@@ -49,11 +74,8 @@ class ComputedGram(Gram):
         self._embedding, self._X, self.cache_bytes = Embedding(kernel, X, device), X, cache_bytes
         self._matrices: dict[Any, KernelMatrix] = {}
         self._lock = threading.Lock()
-        self._is_shared = False
-        self._is_dear = self._embedding.device is None and self._embedding.cost >= DEAR
-        #: Whether to hold the whole matrix, in the first precision that is asked for. By symmetry
-        #: that costs half of its entries, which is less than most fits of this size compute.
-        self._stores_first = self._is_dear and X.shape[0] <= _FEW_ROWS
+        if device is None and self._embedding.cost >= DEAR:
+            self._most_stored = _FEW_DEAR_ROWS
 
     def exact(self) -> KernelMatrix:
         if not self._is_shared:
@@ -67,14 +89,7 @@ class ComputedGram(Gram):
         with self._lock:
             if dtype not in self._matrices:
                 points = points_for(self._embedding, self._X, dtype)
-                matrix = kernel_between(self._embedding, points, points)
-                n_rows = self._X.shape[0]
-                size = n_rows**2 * matrix.dtype.itemsize
-                if self._stores_first and size <= self.cache_bytes:
-                    matrix = StoredKernel(matrix.square(np.arange(n_rows)))
-                    self.cache_bytes -= size
-                self._stores_first = False
-                self._matrices[dtype] = matrix
+                self._matrices[dtype] = kernel_between(self._embedding, points, points)
             return self._matrices[dtype]
 
     def audit(self, rows: Ints, columns: Ints, coef: Floats) -> Floats:
@@ -90,9 +105,11 @@ class ComputedGram(Gram):
         size = _CELLS_PER_AUDIT // (len(rows) + self._X.size // self._X.shape[0])
         return np.sum(pool.run(product, pool.spans(len(columns), size)), axis=0)
 
-    def share(self, entries: float) -> None:
-        self._is_shared = True
-        whole = self._X.shape[0] ** 2
-        self._stores_first = self._is_dear and whole < 2 * entries
-        if self._stores_first:
-            self.rough()  # Now, while every thread can help.
+    def share(self, entries: float, is_exact: bool) -> None:
+        super().share(entries, is_exact)
+        matrix, n_rows = self.exact() if is_exact else self.rough(), self._X.shape[0]
+        size = n_rows**2 * matrix.dtype.itemsize
+        # By symmetry, the whole matrix costs half of its entries. Now, every thread can help.
+        if matrix.cost >= DEAR and n_rows**2 < 2 * entries and size <= self.cache_bytes:
+            self._matrices[matrix.dtype.type] = StoredKernel(matrix.square(np.arange(n_rows)))
+            self.cache_bytes -= size

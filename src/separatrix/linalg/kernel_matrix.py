@@ -8,17 +8,19 @@ from typing import Any
 import numpy as np
 
 from separatrix.errors import DataError
-from separatrix.linalg import kernel_tiles, pool
+from separatrix.linalg import kernel_tiles, pool, simd
 from separatrix.linalg.arrays import Features, Floats, Ints
-from separatrix.linalg.jit import compiled
+from separatrix.linalg.jit import lean
 from separatrix.linalg.kernel_points import Embedding, Points
 from separatrix.linalg.kernel_tiles import DensePoints, Target
 
 # In processor cycles. A shorter task is not worth a thread, and a longer one would delay Ctrl-C.
 _SHORTEST_TASK, _LONGEST_TASK = 400_000, 200_000_000
 #: From this many cycles an entry, copying it is much cheaper than computing it again.
-DEAR = 9.0
-_STRIP = 128
+DEAR = 6.0
+#: The lines of a square block hold whole vectors, so they are a multiple of this long.
+PADDING = simd.VECTOR_BYTES // 4
+_STRIP = 64
 _ENTRIES_PER_BLOCK = 1 << 20
 _NOTHING = np.empty(0)
 _NO_SLOTS = np.empty(0, np.intp)
@@ -41,9 +43,9 @@ class KernelMatrix(ABC):
         self.fill(rows, columns, block, np.arange(len(rows)))
         return block
 
-    def square(self, rows: Ints, padding: int = 1) -> Floats:
-        """K[rows, rows], with the last column repeated up to a multiple of `padding`."""
-        return self.block(rows, padded(rows, padding))
+    def square(self, rows: Ints) -> Floats:
+        """K[rows, rows], with the last column repeated up to a multiple of `PADDING`."""
+        return self.block(rows, padded(rows))
 
     def times(self, rows: Ints, columns: Ints, coef: Floats) -> Floats:
         """K[rows, columns]·coef in float64, for coef of one column or of several."""
@@ -68,16 +70,16 @@ class KernelMatrix(ABC):
         return [slice(*span) for span in pool.spans(length, math.ceil(length / tasks))]
 
 
-def padded(indices: Ints, multiple: int) -> Ints:
-    return np.concatenate([indices, indices[-1:].repeat(-len(indices) % multiple)])
+def padded(indices: Ints) -> Ints:
+    return np.concatenate([indices, indices[-1:].repeat(-len(indices) % PADDING)])
 
 
 class ComputedKernel(KernelMatrix):
     """A built-in kernel between two sets of embedded points."""
 
     def __init__(self, embedding: Embedding, left: Points, right: Points) -> None:
-        self.dtype = left.values.dtype
-        self.cost = embedding.cost * self.dtype.itemsize / 4
+        self.dtype = left.bias.dtype
+        self.cost = embedding.cost * left.values.itemsize / 4
         self._function = embedding.function, embedding.degree
         self._left, self._right = left, right
         is_dense = isinstance(left, DensePoints)
@@ -90,11 +92,11 @@ class ComputedKernel(KernelMatrix):
 
         pool.run(fill_columns, self._parts(len(columns), len(rows)))
 
-    def square(self, rows: Ints, padding: int = 1) -> Floats:
+    def square(self, rows: Ints) -> Floats:
         size = len(rows)
         if self.cost < DEAR or size <= _STRIP:
-            return super().square(rows, padding)
-        block = np.empty((size, size + -size % padding), self.dtype)
+            return super().square(rows)
+        block = np.empty((size, size + -size % PADDING), self.dtype)
 
         def fill_strip(start: int) -> None:
             """Compute from the diagonal down, and copy that to its mirror image."""
@@ -103,9 +105,7 @@ class ComputedKernel(KernelMatrix):
                 *self._function, _NOTHING, _NOTHING, block, np.arange(start, size), start
             )
             self._tiles(self._left, rows[start:], self._right, rows[start:stop], target)
-            for top in range(stop, size, _STRIP):
-                bottom = min(top + _STRIP, size)
-                block[start:stop, top:bottom] = block[top:bottom, start:stop].T
+            _mirror(block, start, stop)
 
         pool.run(fill_strip, range(0, size, _STRIP))
         block[:, size:] = block[:, size - 1 : size]
@@ -138,7 +138,16 @@ class ComputedKernel(KernelMatrix):
         return sums.T
 
 
-@compiled
+@lean
+def _mirror(block: Floats, start: int, stop: int) -> None:
+    """Copy what lies below these rows' diagonal square to its right."""
+    for top in range(stop, len(block), 32):
+        for i in range(start, stop):
+            for j in range(top, min(top + 32, len(block))):
+                block[np.uint64(i), np.uint64(j)] = block[np.uint64(j), np.uint64(i)]
+
+
+@lean
 def _add_multiples(block: Floats, coef: Floats, sums: Floats) -> None:
     """sums += coefᵀ·block."""
     for j in range(len(coef)):
@@ -157,6 +166,13 @@ class StoredKernel(KernelMatrix):
     def __init__(self, values: Floats) -> None:
         self._values, self.dtype = values, values.dtype
 
+    def square(self, rows: Ints) -> Floats:
+        """The result may be the stored values themselves, so it must not be changed."""
+        size, stride = self._values.shape
+        if len(rows) == size and stride % PADDING == 0 and (rows == np.arange(size)).all():
+            return self._values
+        return super().square(rows)
+
     def fill(self, rows: Ints, columns: Ints, block: Floats, slots: Ints) -> None:
         """Only for a symmetric matrix, since this reads along the stored rows."""
         pool.run(
@@ -173,7 +189,7 @@ class StoredKernel(KernelMatrix):
         return sums
 
 
-@compiled
+@lean
 def _gather(values: Floats, rows: Ints, columns: Ints, block: Floats, slots: Ints) -> None:
     for i in range(len(rows)):
         source, destination = values[rows[i]], block[slots[i]]
@@ -181,20 +197,33 @@ def _gather(values: Floats, rows: Ints, columns: Ints, block: Floats, slots: Int
             destination[j] = source[np.uint64(columns[j])]
 
 
-@compiled
+@lean
 def _add_columns(values: Floats, rows: Ints, columns: Ints, coef: Floats, sums: Floats) -> None:
     is_run = len(rows) > 0
     for i in range(len(rows)):
         is_run &= rows[i] == rows[0] + i
+    if is_run:
+        add_stored(values, rows[0], columns, coef, sums)
+        return
     for j in range(len(columns)):
         source, factor = values[columns[j]], coef[j]
-        if is_run:  # This loop vectorises.
-            run = source[rows[0] :]
-            for i in range(len(rows)):
-                sums[i] += factor * run[i]
-        else:
-            for i in range(len(rows)):
-                sums[i] += factor * source[np.uint64(rows[i])]
+        for i in range(len(rows)):
+            sums[i] += factor * source[np.uint64(rows[i])]
+
+
+@lean
+def add_stored(values: Floats, start: int, columns: Ints, coef: Floats, sums: Floats) -> None:
+    """sums += coef·values[columns, start:]. Memory is faster with several lines on their way."""
+    last = len(columns) - 1
+    for j in range(0, len(columns), 6):
+        a, p = values[columns[j], start:], coef[j]
+        b, q = values[columns[min(j + 1, last)], start:], coef[j + 1] if j + 1 <= last else 0.0
+        c, r = values[columns[min(j + 2, last)], start:], coef[j + 2] if j + 2 <= last else 0.0
+        d, s = values[columns[min(j + 3, last)], start:], coef[j + 3] if j + 3 <= last else 0.0
+        e, t = values[columns[min(j + 4, last)], start:], coef[j + 4] if j + 4 <= last else 0.0
+        f, u = values[columns[min(j + 5, last)], start:], coef[j + 5] if j + 5 <= last else 0.0
+        for i in range(len(sums)):
+            sums[i] += p * a[i] + q * b[i] + r * c[i] + s * d[i] + t * e[i] + u * f[i]
 
 
 class CallableKernel(KernelMatrix):

@@ -5,7 +5,7 @@ columns is transposed into panels that fit in L2. Rows stream past those, a few 
 the products, held in registers, then g, and then the tile is either summed or stored.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,13 +15,17 @@ from separatrix.linalg.jit import compiled, lean
 
 EXP2, POWER, TANH = range(3)
 _TILE_ROWS = 6  # 6 rows by 2 registers of sums leave just enough of 16 registers for the operands.
-_PANEL_BYTES = 300_000
+_PANEL_BYTES = 400_000
+#: How many float32 products are added up before their sum moves to a float64 tile.
+_SHORT_RUN = 48
 _WIDEST_CHUNK = 512
 _NARROWEST_CHUNK = 64
 _SPARSE_REGISTERS = 256 // simd.VECTOR_BYTES
 
 
 class DensePoints(NamedTuple):
+    """The values may be float32 beside float64 biases. Then only the products are float32."""
+
     values: Floats
     bias: Floats
     #: Coordinates so large that only their differences are accurate.
@@ -29,7 +33,7 @@ class DensePoints(NamedTuple):
 
 
 class SparsePoints(NamedTuple):
-    """Compressed rows, with the features numbered from the most used to the least."""
+    """Compressed rows, with features numbered from the most used, and common ones first."""
 
     values: Floats
     bias: Floats
@@ -58,7 +62,7 @@ class _Chunk(NamedTuple):
     """The columns from `first` on, laid out for the rows to stream past."""
 
     first: int
-    count: int
+    size: int
     #: The most columns that there is room for.
     width: int
     panels: Floats
@@ -73,7 +77,7 @@ def dense_tiles(
     left: DensePoints, rows: Ints, right: DensePoints, columns: Ints, target: Target
 ) -> None:
     depth = left.values.shape[1]
-    space = _allocate(left.values, depth, depth, right.vast.shape[1])
+    space = _allocate(left.values, left.bias, depth, depth, right.vast.shape[1])
     for first in range(0, len(columns), space.width):
         chunk = _start_chunk(space, first, right.bias, right.vast, columns, target.coef)
         _transpose_dense(right.values, columns, chunk)
@@ -83,10 +87,10 @@ def dense_tiles(
 @lean
 def _transpose_dense(values: Floats, columns: Ints, chunk: _Chunk) -> None:
     depth, group = values.shape[1], 2 * simd.lanes(values)
-    for j0 in range(0, chunk.count, group):
+    for j0 in range(0, chunk.size, group):
         for k0 in range(0, depth, 32):  # So that what is being written stays in L1.
             for j in range(group):
-                source = columns[chunk.first + min(j0 + j, chunk.count - 1)] * depth
+                source = columns[chunk.first + min(j0 + j, chunk.size - 1)] * depth
                 for k in range(k0, min(k0 + 32, depth)):
                     at = np.uint64(j0 * depth + k * group + j)
                     chunk.panels[at] = simd.item(values, source + k)
@@ -94,30 +98,40 @@ def _transpose_dense(values: Floats, columns: Ints, chunk: _Chunk) -> None:
 
 @lean
 def _dense_rows(left: DensePoints, rows: Ints, chunk: _Chunk, target: Target) -> None:
-    values, bias, tile, width = left.values, left.bias, chunk.tile, chunk.width
+    values, panels, tile, width = left.values, chunk.panels, chunk.tile, chunk.width
     depth, group, last = values.shape[1], 2 * simd.lanes(values), len(rows) - 1
+    run = _SHORT_RUN if simd.lanes(tile) < simd.lanes(values) else depth
     for top in range(0, len(rows), _TILE_ROWS):
         i0, i1, i2 = rows[top], rows[min(top + 1, last)], rows[min(top + 2, last)]
         i3, i4, i5 = rows[min(top + 3, last)], rows[min(top + 4, last)], rows[min(top + 5, last)]
-        for j in range(0, chunk.count, group):
-            across = simd.load_many(chunk.edge, j, 2)
-            # The biases come last: small products would lose more digits if added to them.
-            s0 = s1 = s2 = s3 = s4 = s5 = simd.zeros_like(across)
-            for k in range(depth):
-                panel = simd.load_many(chunk.panels, j * depth + k * group, 2)
-                s0 = simd.fma(panel, simd.item(values, i0 * depth + k), s0)
-                s1 = simd.fma(panel, simd.item(values, i1 * depth + k), s1)
-                s2 = simd.fma(panel, simd.item(values, i2 * depth + k), s2)
-                s3 = simd.fma(panel, simd.item(values, i3 * depth + k), s3)
-                s4 = simd.fma(panel, simd.item(values, i4 * depth + k), s4)
-                s5 = simd.fma(panel, simd.item(values, i5 * depth + k), s5)
-            simd.store(tile, j, s0 + (across + simd.item(bias, i0)))
-            simd.store(tile, j + width, s1 + (across + simd.item(bias, i1)))
-            simd.store(tile, j + 2 * width, s2 + (across + simd.item(bias, i2)))
-            simd.store(tile, j + 3 * width, s3 + (across + simd.item(bias, i3)))
-            simd.store(tile, j + 4 * width, s4 + (across + simd.item(bias, i4)))
-            simd.store(tile, j + 5 * width, s5 + (across + simd.item(bias, i5)))
-        _finish_tile(chunk, left.vast, rows, top, target)
+        for j in range(0, chunk.size, group):
+            done = 0
+            while done < depth:
+                s0 = s1 = s2 = s3 = s4 = s5 = simd.zeros_like(simd.load_many(panels, 0, 2))
+                for k in range(done, min(done + run, depth)):
+                    panel = simd.load_many(panels, j * depth + k * group, 2)
+                    s0 = simd.fma(panel, simd.item(values, i0 * depth + k), s0)
+                    s1 = simd.fma(panel, simd.item(values, i1 * depth + k), s1)
+                    s2 = simd.fma(panel, simd.item(values, i2 * depth + k), s2)
+                    s3 = simd.fma(panel, simd.item(values, i3 * depth + k), s3)
+                    s4 = simd.fma(panel, simd.item(values, i4 * depth + k), s4)
+                    s5 = simd.fma(panel, simd.item(values, i5 * depth + k), s5)
+                _deposit(tile, j, s0, done)
+                _deposit(tile, j + width, s1, done)
+                _deposit(tile, j + 2 * width, s2, done)
+                _deposit(tile, j + 3 * width, s3, done)
+                _deposit(tile, j + 4 * width, s4, done)
+                _deposit(tile, j + 5 * width, s5, done)
+                done += run
+        _finish_tile(chunk, left.bias, left.vast, rows, top, target)
+
+
+@lean
+def _deposit(tile: Floats, at: int, sums: Any, done: int) -> None:
+    if done:
+        simd.add_to(tile, at, sums)
+    else:
+        simd.store(tile, at, sums)
 
 
 @compiled
@@ -125,7 +139,7 @@ def sparse_tiles(
     left: SparsePoints, rows: Ints, right: SparsePoints, columns: Ints, target: Target
 ) -> None:
     depth = right.n_common  # A row touches little of each panel, so they can be wider.
-    space = _allocate(left.values, depth, depth // 4, right.vast.shape[1])
+    space = _allocate(left.values, left.bias, depth, depth // 4, right.vast.shape[1])
     for first in range(0, len(columns), space.width):
         chunk = _start_chunk(space, first, right.bias, right.vast, columns, target.coef)
         starts, owners, entries = _transpose_sparse(right, columns, chunk)
@@ -139,10 +153,10 @@ def _transpose_sparse(
     """Put common features in panels, and return, for each rare one, the columns that have it."""
     panels, depth = chunk.panels, points.n_common
     group = _SPARSE_REGISTERS * simd.lanes(panels)
-    for at in range(-(-chunk.count // group) * group * depth):
+    for at in range(-(-chunk.size // group) * group * depth):
         panels[at] = 0
     starts = np.zeros(points.n_features + 2, np.uint32)
-    for j in range(chunk.count):
+    for j in range(chunk.size):
         column = columns[chunk.first + j]
         for at in range(points.indptr[column], points.indptr[column + 1]):
             feature = points.indices[at]
@@ -154,7 +168,7 @@ def _transpose_sparse(
         starts[feature + 2] += starts[feature + 1]
     owners = np.empty(starts[-1], np.uint16)
     entries = np.empty(starts[-1], panels.dtype)
-    for j in range(chunk.count):
+    for j in range(chunk.size):
         column = columns[chunk.first + j]
         for at in range(points.indptr[column], points.indptr[column + 1]):
             feature = points.indices[at]
@@ -183,14 +197,13 @@ def _sparse_rows(
             split = end
             while split > begin and simd.item(indices, split - 1) >= depth:
                 split -= 1
-            for j in range(0, chunk.count, group):
-                across = simd.load_many(chunk.edge, j, _SPARSE_REGISTERS)
-                summed = simd.zeros_like(across)
+            for j in range(0, chunk.size, group):
+                summed = simd.zeros_like(simd.load_many(tile, 0, _SPARSE_REGISTERS))
                 for at in range(begin, split):
                     place = j * depth + simd.item(indices, at) * group
                     panel = simd.load_many(chunk.panels, place, _SPARSE_REGISTERS)
                     summed = simd.fma(panel, simd.item(values, at), summed)
-                simd.store(tile, start + j, summed + (across + simd.item(left.bias, row)))
+                simd.store(tile, start + j, summed)
             products = tile[start:]
             for at in range(split, end):
                 feature, value = simd.item(indices, at), simd.item(values, at)
@@ -198,18 +211,15 @@ def _sparse_rows(
                 while match < stop:  # Too short to gain from the unrolling that a range gets.
                     products[simd.item(owners, match)] += value * simd.item(entries, match)
                     match += 1
-        _finish_tile(chunk, left.vast, rows, top, target)
+        _finish_tile(chunk, left.bias, left.vast, rows, top, target)
 
 
 @compiled
-def _allocate(like: Floats, depth: int, depth_in_use: int, n_vast: int) -> _Chunk:
-    fitting = _PANEL_BYTES // (max(depth_in_use, 1) * like.itemsize * _NARROWEST_CHUNK)
+def _allocate(values: Floats, bias: Floats, depth: int, depth_in_use: int, n_vast: int) -> _Chunk:
+    fitting = _PANEL_BYTES // (max(depth_in_use, 1) * values.itemsize * _NARROWEST_CHUNK)
     width = min(max(fitting, 1) * _NARROWEST_CHUNK, _WIDEST_CHUNK)
-    panels, edge = _aligned(depth * width, like), _aligned((2 + n_vast) * width, like)
-    tile = _aligned(_TILE_ROWS * width, like)
-    for at in range(len(tile)):  # The last vector of a row may reach past its products.
-        tile[at] = 0
-    return _Chunk(width - width, width, width, panels, edge, tile)
+    panels, edge = _aligned(depth * width, values), _aligned((2 + n_vast) * width, bias)
+    return _Chunk(width - width, width, width, panels, edge, _aligned(_TILE_ROWS * width, bias))
 
 
 @compiled
@@ -226,25 +236,29 @@ def _start_chunk(
 ) -> _Chunk:
     width, edge = space.width, space.edge
     count = min(width, len(columns) - first)
-    for at in range(len(edge)):
-        edge[at] = 0
-    for j in range(count):
-        edge[j] = bias[columns[first + j]]
-        if len(coef):
-            edge[width + j] = coef[first + j]
+    # The last vector of a row reaches past the columns. There g must stay finite, and count for 0.
+    for at in range(len(space.tile)):
+        space.tile[at] = 0
+    for j in range(width):
+        column = columns[first + min(j, count - 1)]
+        edge[j], edge[width + j] = bias[column], coef[first + j] if j < count and len(coef) else 0
         for k in range(vast.shape[1]):
-            edge[(2 + k) * width + j] = vast[columns[first + j], k]
+            edge[(2 + k) * width + j] = vast[column, k]
     return _Chunk(first, count, width, space.panels, edge, space.tile)
 
 
 @lean
-def _finish_tile(chunk: _Chunk, vast: Floats, rows: Ints, top: int, target: Target) -> None:
+def _finish_tile(
+    chunk: _Chunk, bias: Floats, vast: Floats, rows: Ints, top: int, target: Target
+) -> None:
     """Apply g to the products of the rows from `top` on, and sum or store the results."""
     tile, edge, width, is_summed = chunk.tile, chunk.edge, chunk.width, len(target.coef) > 0
     for i in range(top, min(top + _TILE_ROWS, len(rows))):
         start, summed = (i - top) * width, simd.zeros_like(simd.load_many(edge, 0, 4))
-        for j in range(0, chunk.count, 4 * simd.lanes(tile)):
-            value = simd.load_many(tile, start + j, 4)
+        own_bias = bias[rows[i]]
+        for j in range(0, chunk.size, 4 * simd.lanes(tile)):
+            # The biases come last: small products would lose more digits if added to them.
+            value = simd.load_many(tile, start + j, 4) + (simd.load_many(edge, j, 4) + own_bias)
             if target.function == EXP2:
                 for k in range(vast.shape[1]):
                     apart = simd.load_many(edge, (2 + k) * width + j, 4) - vast[rows[i], k]
@@ -264,5 +278,5 @@ def _finish_tile(chunk: _Chunk, vast: Floats, rows: Ints, top: int, target: Targ
             target.sums[i] += simd.total(summed)
         else:
             stored = target.block[target.slots[i], target.offset + chunk.first :]
-            for j in range(chunk.count):
+            for j in range(chunk.size):
                 stored[j] = simd.item(tile, start + j)

@@ -122,15 +122,31 @@ def item(typing: Any, array: Any, index: Any) -> Any:
     return array.dtype(array, index), generate
 
 
-@intrinsic
-def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
-    if not isinstance(vector, Vector) or vector.dtype != array.dtype:
+def _writing(array: Any, index: Any, vector: Any, adds: bool) -> Any:
+    if not isinstance(vector, Vector) or vector.dtype.bitwidth > array.dtype.bitwidth:
         return None
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        builder.store(args[2], _address(context, builder, signature, args, vector.lanes), align=1)
+        address, value = _address(context, builder, signature, args, vector.lanes), args[2]
+        if vector.dtype != array.dtype:
+            value = builder.fpext(value, ir.VectorType(ir.DoubleType(), vector.lanes))
+        if adds:
+            value = builder.fadd(builder.load(address, align=1), value, flags=_IN_ORDER)
+        builder.store(value, address, align=1)
 
     return types.void(array, index, vector), generate
+
+
+@intrinsic
+def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Write the lanes from this index on. float32 lanes may go to a float64 array."""
+    return _writing(array, index, vector, adds=False)
+
+
+@intrinsic
+def add_to(typing: Any, array: Any, index: Any, vector: Any) -> Any:
+    """As `store`, but adding to what is there."""
+    return _writing(array, index, vector, adds=True)
 
 
 def _fold(vector: Vector, combine: Callable[[Any, Any, Any], Any]) -> Any:

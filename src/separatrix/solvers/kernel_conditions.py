@@ -1,11 +1,11 @@
 """How far a feasible point of the SVM's dual is from the conditions that `kernel_svm` states."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from separatrix.linalg.arrays import Floats
-from separatrix.linalg.jit import compiled
+from separatrix.linalg.jit import lean
 
 
 class Assessment(NamedTuple):
@@ -38,7 +38,7 @@ def assess(
     return Assessment(intercept, violation, excess, prospect, n_free, comfort)
 
 
-@compiled
+@lean
 def _intercept(
     residual: Floats, coef: Floats, lower: Floats, upper: Floats
 ) -> tuple[float, float, int]:
@@ -57,23 +57,39 @@ def _intercept(
     return summed / n_free if n_free else (highest + lowest) / 2, violation, n_free
 
 
-@compiled
+@lean
 def _ends(
     residual: Floats, coef: Floats, lower: Floats, upper: Floats, scale: float
 ) -> tuple[float, float, float, int]:
     """Room to move counts only if it is more than rounding, on this `scale` of coefficients."""
-    highest, lowest, summed, n_free = -np.inf, np.inf, 0.0, 0
+    highest, lowest, summed, n_free = _rank(-np.inf), _rank(np.inf), 0.0, 0
     for i in range(len(coef)):
         sliver = 1e-12 * min(upper[i] - lower[i], scale)
         can_rise, can_fall = upper[i] - coef[i] > sliver, coef[i] - lower[i] > sliver
-        highest = max(highest, residual[i] if can_rise else -np.inf)
-        lowest = min(lowest, residual[i] if can_fall else np.inf)
+        highest = max(highest, _rank(residual[i] if can_rise else -np.inf))
+        lowest = min(lowest, _rank(residual[i] if can_fall else np.inf))
         summed += residual[i] if can_rise & can_fall else 0.0
         n_free += can_rise & can_fall
-    return highest, lowest, summed, n_free
+    return _value(highest), _value(lowest), summed, n_free
 
 
-@compiled
+@lean
+def _rank(value: float) -> int:
+    """An integer that orders as the value does, since only integers' extremes vectorise."""
+    return _flip_negative(np.float64(value).view(np.int64))
+
+
+@lean
+def _value(rank: int) -> float:
+    return np.int64(_flip_negative(rank)).view(np.float64)
+
+
+@lean
+def _flip_negative(bits: Any) -> Any:
+    return bits ^ ((bits >> 63) & 0x7FFFFFFFFFFFFFFF)
+
+
+@lean
 def _pulls(
     residual: Floats,
     coef: Floats,

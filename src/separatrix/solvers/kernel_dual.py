@@ -15,10 +15,12 @@ from separatrix.solvers import active_set, smo
 from separatrix.solvers.kernel_conditions import Assessment, assess
 from separatrix.solvers.status import Status
 
-_SMALLEST_SET, _LARGEST_SET, _LARGEST_STIFF_SET = 192, 1024, 2048
+#: Not powers of two, at which a block's rows would all compete for the same lines of a cache.
+_SMALLEST_SET, _LARGEST_SET, _LARGEST_STIFF_SET = 192, 1008, 2032
 _SMO_STEPS_PER_ROW = 40
 #: About what a few rounds cost in overhead, however little they do.
 _CYCLES_PER_ROUND = 1_000_000
+_OUTLINE_STEPS_PER_ROW = 4
 _AUDITED_ROWS = 32
 _SIDES = np.arange(2)
 
@@ -49,15 +51,21 @@ class Dual:
         #: The violation that is put down to rounding, in units of the noise.
         self.noise_multiple = 8.0
         self.is_unbounded = False
-        self.matrix: KernelMatrix = (
-            gram.exact() if is_exact or len(rows) <= _SMALLEST_SET else gram.rough()
-        )
-        self.kernel = ActiveKernel(self.matrix, rows, gram.cache_bytes)
+        self._work_on(gram.exact() if is_exact or len(rows) <= _SMALLEST_SET else gram.rough())
         if self.all_coef.any():
-            some = rows[np.flatnonzero(self.all_coef)[:16]]
+            some = self.places[np.flatnonzero(self.all_coef)[:16]]
             norms = np.sqrt(np.abs(self.matrix.block(some, some).diagonal()))
             self.all_norms[:] = self.reach = float(norms.mean())
         self._recompute(rescale=start is not None)
+
+    def _work_on(self, matrix: KernelMatrix) -> None:
+        stored = self.gram.stored(matrix, self.rows)
+        #: Whether the next working set is every row, since their block is at hand.
+        self.takes_all = stored is not None
+        self.matrix: KernelMatrix = stored or matrix
+        #: Where each row is in `matrix`.
+        self.places: Ints = np.arange(len(self.rows)) if stored else self.rows
+        self.kernel = ActiveKernel(self.matrix, self.places, self.gram.cache_bytes)
 
     @property
     def is_rough(self) -> bool:
@@ -89,7 +97,7 @@ class Dual:
     def _subtract_change(self, among: Ints, change: Floats) -> None:
         moved = np.flatnonzero(change)
         if len(moved):
-            product = self.matrix.times(self.rows[among], self.rows[moved], change[moved])
+            product = self.matrix.times(self.places[among], self.places[moved], change[moved])
             self.all_residual[among] -= product
 
     def _activate_all(self) -> None:
@@ -99,12 +107,11 @@ class Dual:
         #: Groups of rows, each with the coefficients for which its residuals hold.
         self.shelves: list[tuple[Ints, Floats]] = []
         self.recent: Ints = self.active[:0]
-        self.kernel.restart(self.rows)
+        self.kernel.restart(self.places)
 
     def become_exact(self) -> None:
         del self.matrix, self.kernel  # Before their successors are allocated.
-        self.matrix = self.gram.exact()
-        self.kernel = ActiveKernel(self.matrix, self.rows, self.gram.cache_bytes)
+        self._work_on(self.gram.exact())
         self._recompute()
 
     def refresh(self) -> bool:
@@ -178,7 +185,7 @@ class Dual:
         wanted = max(_SMALLEST_SET, len(self.active) // 8, 2 * n_free)
         size = min(wanted, _LARGEST_STIFF_SET if self.stiff_rounds else _LARGEST_SET)
         is_cheap = len(self.active) ** 2 * self.matrix.cost <= _CYCLES_PER_ROUND
-        if is_cheap or len(self.active) <= 1.25 * size:
+        if self.takes_all or is_cheap or len(self.active) <= 1.25 * size:
             return np.arange(len(self.active))
         kept = self.recent[: size // 2]
         self.comfort[:, kept] = np.inf
@@ -190,17 +197,20 @@ class Dual:
     def improve(self, found: Assessment, is_last: bool) -> None:
         chosen = self._working_set(found.n_free)
         is_whole = len(chosen) == len(self.active)
-        block = self.kernel.block(chosen, smo.PADDING)
+        block = self.kernel.block(chosen)
         before, lower, upper = self.coef[chosen], self.lower[chosen], self.upper[chosen]
         after, residual = before.copy(), self.residual[chosen] - found.intercept
 
         # Precision is wasted while rows outside the working set still have their say.
         share = 0.1 if not is_whole else 0.0 if is_last else 0.003
-        enough = max(share * found.violation, self.floor / 2)
         steps = _SMO_STEPS_PER_ROW * len(chosen)
+        is_outline, self.takes_all = self.takes_all and len(chosen) > 2 * _SMALLEST_SET, False
+        if is_outline:  # Most rows settle early, and steps are quicker without them.
+            share, steps = 0.002, _OUTLINE_STEPS_PER_ROW * len(chosen)
+        enough = max(share * found.violation, self.floor / 2)
         is_solved = smo.improve(block, residual, after, lower, upper, enough, steps)
         # Where pairs make slow progress, solve exactly, if the free coefficients fit in one set.
-        if not is_solved and found.n_free <= _LARGEST_STIFF_SET:
+        if not (is_solved or is_outline) and found.n_free <= _LARGEST_STIFF_SET:
             self.stiff_rounds += 1
             if not self.is_rough and np.isfinite(block).all():
                 target = residual + before @ block[:, : len(chosen)]

@@ -3,7 +3,6 @@
 import numpy as np
 
 from separatrix.linalg.arrays import Floats, Ints
-from separatrix.linalg.kernel_cache import ActiveKernel
 from separatrix.linalg.kernel_matrix import KernelMatrix
 from separatrix.solvers import smo
 from separatrix.solvers.kernel_conditions import assess
@@ -38,7 +37,7 @@ def held_out_in_one_block(
     if min(size, len(rows)) > _LARGEST_BLOCK:
         return None
     near = np.sort(np.argsort(np.where(coef != 0, -np.inf, sign * scores))[:size])
-    block = ActiveKernel(matrix, rows, 0).block(near, smo.PADDING)
+    block = matrix.square(rows[near])
     held_out_scores, sign, cost, coef = scores.copy(), sign[near], cost[near], coef[near]
 
     def sums(coef: Floats) -> Floats:

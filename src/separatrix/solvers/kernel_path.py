@@ -14,8 +14,8 @@ import numpy as np
 
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import Floats, Ints
-from separatrix.linalg.jit import compiled
-from separatrix.linalg.kernel_matrix import StoredKernel
+from separatrix.linalg.jit import lean
+from separatrix.linalg.kernel_matrix import PADDING, StoredKernel, add_stored
 from separatrix.solvers import active_set, smo
 from separatrix.solvers.kernel_conditions import Assessment, assess
 from separatrix.solvers.status import Status
@@ -48,7 +48,10 @@ class _Point:
         )
 
     def adopt(self, chosen: Ints, part: "_Point") -> None:
-        _move(self.K, chosen, part.coef, self.coef, self.residual)
+        change = self.coef[chosen] - part.coef
+        moved = change.nonzero()[0]
+        self.coef[chosen] = part.coef
+        add_stored(self.K, 0, chosen[moved], change[moved], self.residual)
 
 
 class _Block:
@@ -69,7 +72,7 @@ class _Block:
         if size > len(self.values) or len(wanted) < 0.75 * held:
             held, size, new = 0, len(wanted), wanted
             self._is_held[:] = False
-            stride = -(-int(size * 1.08 + 1) // smo.PADDING) * smo.PADDING
+            stride = -(-int(size * 1.08 + 1) // PADDING) * PADDING
             if stride**2 > len(self._memory):
                 self._memory = np.empty(stride**2 * 5 // 4, self._memory.dtype)
             self.values = self._memory[: stride**2].reshape(stride, stride)
@@ -174,7 +177,7 @@ def _settle(point: _Point, enough: float) -> bool:
     return False
 
 
-@compiled
+@lean
 def _stretch(
     ratio: float, sign: Floats, coef: Floats, residual: Floats, lower: Floats, upper: Floats
 ) -> None:
@@ -183,23 +186,7 @@ def _stretch(
         residual[i] = sign[i] - ratio * (sign[i] - residual[i])
 
 
-@compiled
+@lean
 def _snapped(value: float, bound: float) -> float:
     """Rounding must not pass for a free coefficient, which would pin the intercept."""
     return bound if abs(value) >= abs(bound) * (1 - 1e-13) else value
-
-
-@compiled
-def _move(K: Floats, chosen: Ints, values: Floats, coef: Floats, residual: Floats) -> None:
-    """Set the chosen coefficients, and update the residuals by four columns at a time."""
-    rows, changes, count = np.zeros(len(chosen) + 3, np.intp), np.zeros(len(chosen) + 3), 0
-    for k in range(len(chosen)):
-        if values[k] != coef[chosen[k]]:
-            rows[count], changes[count] = chosen[k], values[k] - coef[chosen[k]]
-            coef[chosen[k]] = values[k]
-            count += 1
-    for k in range(0, count, 4):
-        a, b, c, d = K[rows[k]], K[rows[k + 1]], K[rows[k + 2]], K[rows[k + 3]]
-        p, q, r, s = changes[k], changes[k + 1], changes[k + 2], changes[k + 3]
-        for i in range(len(residual)):
-            residual[i] -= p * a[i] + q * b[i] + r * c[i] + s * d[i]

@@ -11,9 +11,6 @@ from separatrix.linalg import simd
 from separatrix.linalg.arrays import Floats
 from separatrix.linalg.jit import compiled, lean
 
-#: A block's rows are padded to a multiple of this, with any finite values.
-PADDING = simd.VECTOR_BYTES // 4
-
 
 @compiled
 def improve(
@@ -25,7 +22,10 @@ def improve(
     enough: float,
     max_steps: int,
 ) -> bool:
-    """Change `coef` in place, and say whether the worst violation came down to `enough`."""
+    """Change `coef` in place, and say whether the worst violation came down to `enough`.
+
+    The block's lines are padded to whole vectors, with any finite values.
+    """
     size, stride = len(coef), block.shape[1]
     work = np.zeros((5, stride), block.dtype)
     local, diagonal, no_rise, no_fall, places = work[0], work[1], work[2], work[3], work[4]
