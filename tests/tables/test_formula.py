@@ -89,6 +89,7 @@ def test_many_levels_stay_sparse_and_each_column_is_what_its_name_says():
         ("y", "no '~'"),
         ("y ~ x / k", r"inside I\(\)"),
         ("y ~ __import__('os')", "no function"),
+        ("y ~ x + x^2", r"write I\(x\^2\)"),
         ("y ~ lgo(x)", "Did you mean log"),
         ("y ~ log(a)", "needs numbers"),
         ("y ~ log(k - 1)", "no finite value in row"),

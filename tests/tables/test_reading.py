@@ -1,5 +1,7 @@
 """A file as people save it gives the clean file's matrix, or an error that names the cause."""
 
+import bz2
+import csv
 import gzip
 import io
 
@@ -13,6 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from separatrix import DataError
+from separatrix.tables import cells as notation
 from separatrix.tables import delimited
 from separatrix.tables.dataset import prepare
 from separatrix.tables.options import Reading
@@ -61,6 +64,8 @@ MESSY = {
     "invisible marks": CLEAN.replace("yes", "\u200byes", 3).replace(",b,", ",b\0,", 3),
     "currency in letters": CLEAN.replace("1234.5", "CHF 1'234.50").replace("7.75", "7.75 CHF"),
     "stray case": CLEAN.replace("yes", "YES", 1).replace(",b,", ",B,", 1),
+    "kept from retyping": CLEAN.replace("7.75", "'7.75").replace("8.25", '="8.25"'),
+    "names of groups": "size,size,outcome\n" + CLEAN,
     "no last line end": CLEAN.rstrip(),
 }
 
@@ -128,6 +133,12 @@ def test_quoted_text_survives_any_block_boundary(texts):
         ("x\ty\n1.234\t0\n950\t1\n", "ambiguous.*decimal"),
         ("x,y\n13/1/55,0\n14/1/85,1\n", "'13/1/55' in row 1 .* either century"),
         (CLEAN.replace(",", " "), "separator=' '"),
+        (CLEAN.replace(",", ":"), "separator=':'"),
+        ('"Loans, 2024\n' + CLEAN, "Line 1 .* quote"),
+        ("".join(f'"{line}"\n' for line in CLEAN.split()), "quotes around whole lines"),
+        (CLEAN.partition("\n")[2], "looks like values"),
+        ('[{"x":1,"y":0},{"x":2,"y":1}]', "looks like JSON"),
+        ("x\ty\n1\t1.5\tno\n2\t2.5\tyes\n", "R's row names"),
         ("", "empty"),
         ("x;y\n1.234;0\n950;1\n", "ambiguous.*decimal"),
         ('x,y\n"1,234",0\n950,1\n', "ambiguous.*decimal"),
@@ -153,7 +164,7 @@ def test_other_encodings_must_be_named():
 
 
 def test_markers_are_missing_among_numbers_and_categories_among_text():
-    assert column(["1", "NA", "n/a", "2", " ", "-"]).account.missing == {"x": 4}
+    assert column(["1", "NA", "n/a", "2", " ", "-", "#DIV/0!"]).account.missing == {"x": 5}
     rows = column(["NA", "None", "EU", "NA"])
     assert rows.learn().codings[0].levels == ("EU", "NA", "None")
     assert [remark.kind for remark in rows.account.remarks] == ["marker_kept"]
@@ -333,3 +344,72 @@ def test_frames_keep_the_meaning_of_their_types():
     assert column(["Zug", "Évian", "Fes"]).learn().codings[0].levels == ("Évian", "Fes", "Zug")
     frame = pl.DataFrame({"x": X, "y": LABELS, "__index_level_0__": np.arange(12) ** 2})
     assert read(frame).learn().names == ["x"]
+
+
+@pytest.mark.parametrize("every", [2, 3, 60])
+def test_both_decimal_marks_may_be_typed_in_one_column(every):
+    x = np.arange(60) * 1.25 + 0.5
+    cells = [str(v).replace(".", "," if i % every == 1 else ".") for i, v in enumerate(x)]
+    assert matrix(column(cells, "y ~ ."))[:, 0].tolist() == x.tolist()
+
+
+@pytest.mark.parametrize("grouped", ["1.234", "1,234.50"])
+def test_both_decimal_marks_beside_thousands_are_ambiguous(grouped):
+    cells = [f"{i}{'.,'[i % 3 == 1]}25" for i in range(90)]
+    with pytest.raises(DataError, match=r"comma in '1,25' in row 1 .* other cells .* point"):
+        column([*cells, grouped], "y ~ .")
+
+
+@pytest.mark.parametrize(("written", "named"), [".,", ",."])
+def test_the_wrong_decimal_option_does_not_make_numbers_into_codes(written, named):
+    with pytest.raises(DataError, match=f"'0{written}25' in row 0 .* decimal='{named}'"):
+        column([f"{i}{written}25" for i in range(60)], "y ~ .", decimal=named)
+
+
+def test_measurements_in_two_units_are_not_codes():
+    with pytest.raises(DataError, match=r"one unit\. Remove 'kg', 'lb'"):
+        column([f"{i}.5 {('kg', 'lb')[i % 2]}" for i in range(60)], "y ~ .")
+    seats = [f"{i // 2}{'AB'[i % 2]}" for i in range(60)]
+    assert matrix(column(seats * 3)).shape[1] == 59
+
+
+@pytest.mark.parametrize("other", ["bolt", '5" nail'])
+def test_a_cell_may_be_long(other):
+    limit, long = csv.field_size_limit(), "word " * 50_000 + "end"
+    with open_table(io.StringIO(f'x,t\n1,"{long}"\n2,{other}\n'), Reading()) as table:
+        assert table.read(["t"]).frame["t"].to_list() == [long, other]
+    assert csv.field_size_limit() == limit
+
+
+def test_a_wide_table_under_many_comments():
+    X = np.random.default_rng(0).normal(size=(160, 150)).round(3)
+    frame = pl.DataFrame(X).with_columns(y=pl.int_range(160) % 2)
+    assert np.array_equal(matrix(read("# a note\n" * 50 + frame.write_csv())), X)
+
+
+def test_any_level_of_bzip2_is_read_and_damage_is_named():
+    content = bz2.compress(CLEAN.encode(), 1)
+    assert np.array_equal(matrix(read(io.BytesIO(content))), MATRIX)
+    with pytest.raises(DataError, match="damaged"):
+        read(io.BytesIO(content[:40] + b"x" * 300))
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"sep": ";"}, TypeError, "no option 'sep'.* separator"),
+        ({"separator": 1}, DataError, "must be text"),
+        ({"date_format": "dd/mm/yyyy"}, DataError, "written with %d"),
+    ],
+)
+def test_a_mistaken_option_is_named(options, error, message):
+    with pytest.raises(error, match=message):
+        Reading.of(options)
+
+
+@given(st.lists(st.text("019.,-$ ", max_size=6), max_size=8))
+def test_the_quick_vote_on_the_decimal_mark_agrees_with_reading_every_cell(sample):
+    needed = notation.marks_needed(pl.Series(sample, dtype=pl.String))
+    lead = np.sign(needed["."].sum() - needed[","].sum())
+    found = notation.Notation.of(sample, None, doubts_points=False)
+    assert found.decimal == {1: ".", 0: None, -1: ","}[lead]

@@ -1,5 +1,6 @@
 """The container of a model file: a zip of one JSON document and .npy arrays, read with distrust."""
 
+import dataclasses
 import io
 import json
 import math
@@ -20,12 +21,17 @@ _MAX_SWELLING = 200
 def write(file: BinaryIO, document: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
     # A fixed date makes the same model the same bytes.
     with zipfile.ZipFile(file, "w") as archive:
-        archive.writestr(zipfile.ZipInfo(MANIFEST), json.dumps(document, indent=1, allow_nan=False))
+        text = json.dumps(document, allow_nan=False, default=_fields)
+        archive.writestr(zipfile.ZipInfo(MANIFEST), text)
         for name, array in arrays.items():
             with archive.open(
                 zipfile.ZipInfo(name), "w", force_zip64=array.nbytes > 2**30
             ) as member:
                 np.lib.format.write_array(member, array, (1, 0), allow_pickle=False)
+
+
+def _fields(instance: Any) -> dict[str, Any]:
+    return {field.name: getattr(instance, field.name) for field in dataclasses.fields(instance)}
 
 
 def read_document(archive: zipfile.ZipFile, file_bytes: int) -> Any:

@@ -1,6 +1,5 @@
 """Models into files and back. Loading runs no code from the file, and checks all that it reads."""
 
-import dataclasses
 import os
 import zipfile
 import zlib
@@ -42,9 +41,9 @@ def save(model: Model, path: Path) -> None:
         "estimator": type(estimator).__name__,
         "parameters": archive.pack("parameters", parameters, arrays),
         "state": archive.pack("state", state, arrays),
-        "response": dataclasses.asdict(model.response),
-        "encoding": dataclasses.asdict(model.encoding),
-        "record": dataclasses.asdict(model.record),
+        "response": model.response,
+        "encoding": model.encoding,
+        "record": model.record,
         "summary": None,
     }
     if model.kind == "logistic":

@@ -263,7 +263,7 @@ def read(
     in_blocks: bool = False,
 ) -> Source:
     """With `in_blocks`, a table that is too large for memory, or is on a cluster, stays there."""
-    reading = Reading(**options)
+    reading = Reading.of(options)
     if data is None:
         if not isinstance(formula, str | os.PathLike) or " ~" in str(formula):
             raise ValueError("Give a formula and then the data: sx.logistic('y ~ .', 'table.csv').")
@@ -304,11 +304,11 @@ def fit(procedure: Procedure, source: Source) -> Model:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         template, tuning, threshold = procedure.settle(rows, source.cv)
+        cut = None if threshold is None else threshold.value
+        estimator, record = training.train(template, rows, encoding, design, source.settings, cut)
     for warning in caught:
         warnings.warn(warning.message, stacklevel=3)
-    cut = None if threshold is None else threshold.value
-    estimator, record = training.train(template, rows, encoding, design, source.settings, cut)
-    said = tuple(dict.fromkeys([*(str(warning.message) for warning in caught), *record.warnings]))
+    said = tuple(dict.fromkeys(str(warning.message) for warning in caught))
     record = replace(
         record, warnings=said, search=procedure.search, tuning=tuning, threshold=threshold
     )

@@ -17,13 +17,12 @@ from separatrix.inference.likelihood import score_shift, softmax
 from separatrix.inference.sample import Sample, limit_signs
 from separatrix.linalg.arrays import Floats
 from separatrix.linalg.storage import as_matrix
-from separatrix.tables.columns import filled
 from separatrix.tables.dataset import Dataset
 from separatrix.tables.encoding import Design, Encoding
 from separatrix.tables.formula import columns_of
 from separatrix.tables.grammar import Name
 from separatrix.tables.notes import Notes
-from separatrix.tables.values import Categories, Truths, Values, as_categories
+from separatrix.tables.values import Categories, Truths, Values, as_categories, filled
 
 #: The step of a central difference, in standard deviations of the column.
 _STEP = 1e-5

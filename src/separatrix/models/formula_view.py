@@ -15,7 +15,7 @@ from separatrix.plots.canvas import class_name
 from separatrix.plots.matrix_view import MatrixView
 from separatrix.plots.view import Feature, Rows, View
 from separatrix.tables.account import counted
-from separatrix.tables.columns import ColumnReader, filled
+from separatrix.tables.columns import ColumnReader
 from separatrix.tables.encoding import Design, Encoding
 from separatrix.tables.formula import columns_of
 from separatrix.tables.grammar import Name
@@ -23,7 +23,7 @@ from separatrix.tables.notes import Notes
 from separatrix.tables.options import ReadingOptions
 from separatrix.tables.sources import open_table
 from separatrix.tables.table import Batch
-from separatrix.tables.values import Categories, Truths, Values, as_categories
+from separatrix.tables.values import Categories, Truths, Values, as_categories, filled
 
 if TYPE_CHECKING:
     from separatrix.models.model import Model

@@ -198,7 +198,7 @@ class Model(PlotMethods, EvaluationMethods, InferenceMethods):
     def _reading(self, given: ReadingOptions) -> Reading:
         settings = self.record.settings
         options: Any = {"na_values": settings.na_values, "letter_case": settings.letter_case}
-        return Reading(**options | dict(given))
+        return Reading.of(options | dict(given))
 
     def _rows(self, data: Any, reading: ReadingOptions) -> _Training:
         if self.kind != "logistic":

@@ -71,10 +71,9 @@ class Procedure:
     def works_in_blocks(self) -> bool:
         """Whether it can do without having all the rows in memory."""
         template = self.template
-        can = isinstance(template, LogisticRegression) or getattr(
-            template, "works_in_blocks", False
-        )
-        return can and not self.needs_folds and template.device in (None, "cpu")
+        is_logistic = isinstance(template, LogisticRegression)
+        is_able = is_logistic or getattr(template, "works_in_blocks", False)
+        return is_able and not self.needs_folds and template.device in (None, "cpu")
 
     def check(self, n_classes: int) -> None:
         if self.threshold is None:

@@ -1,13 +1,12 @@
 """Fit an estimator to a dataset's rows, and keep the record of how that went."""
 
 import math
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from separatrix.errors import AliasingWarning, DataError, SeparationWarning
+from separatrix.errors import DataError
 from separatrix.estimators.logistic import LogisticRegression
 from separatrix.linalg.spread import each, total
 from separatrix.models import scoring
@@ -79,14 +78,8 @@ def train(
     settings: Settings,
     cut: float | None,
 ) -> tuple[Any, Record]:
-    with warnings.catch_warnings(record=True) as caught:
-        for category in (UserWarning, AliasingWarning, SeparationWarning):
-            warnings.simplefilter("always", category)
-        estimator, arguments = configured(template, rows, encoding, design)
-        estimator.fit(design.X, **arguments)
-    for warning in caught:
-        warnings.warn(warning.message, stacklevel=4)
-
+    estimator, arguments = configured(template, rows, encoding, design)
+    estimator.fit(design.X, **arguments)
     rows_seen = design.X, design.offset, rows.y, rows.trials, rows.weight
     table, mark, slack = total(_training_sums, estimator, cut, *rows_seen)
     facts: dict[str, Any] = {"checksum": mark if math.isfinite(mark) else None}
@@ -94,8 +87,7 @@ def train(
         facts["n_violations"], facts["total_slack"] = slack
         if hasattr(estimator, "budget") and math.isfinite(estimator.C_):
             facts["cost"] = float(estimator.C_)
-    said = tuple(dict.fromkeys(str(warning.message) for warning in caught))
-    record = Record(rows.account, settings, _nested(table), said, confusion_threshold=cut, **facts)
+    record = Record(rows.account, settings, _nested(table), confusion_threshold=cut, **facts)
     return estimator, record
 
 

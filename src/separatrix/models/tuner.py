@@ -22,8 +22,12 @@ from separatrix.tables.account import listing
 from separatrix.tables.dataset import Dataset
 from separatrix.tables.options import require_choice
 
-_KERNEL_PARAMETERS = {"gamma": ("rbf", "poly", "sigmoid"), "degree": ("poly",)}
-_KERNEL_PARAMETERS["coef0"] = ("poly", "sigmoid")
+#: The kernels that use each parameter.
+_KERNEL_PARAMETERS = {
+    "gamma": ("rbf", "poly", "sigmoid"),
+    "degree": ("poly",),
+    "coef0": ("poly", "sigmoid"),
+}
 
 
 def request(
@@ -108,6 +112,7 @@ def _as_value(name: str, value: Any) -> Any:
 
 
 def _live(value: Any) -> Any:
+    """As an estimator takes it."""
     return math.inf if value == "inf" else value
 
 
@@ -145,10 +150,8 @@ def tune(
     if hasattr(template, "probability") and not is_calibrated:
         searched = paths.with_parameters(template, {"probability": False})
     folds = [folding.TableFold(rows, cut) for cut in cuts]
-    judge, measure = (
-        _Judge(search.measure, _class_factors(template, rows)),
-        MEASURES[search.measure],
-    )
+    judge = _Judge(search.measure, _class_factors(template, rows))
+    measure = MEASURES[search.measure]
     sign, failures = 1 if measure.is_loss else -1, []
 
     def losses_of(candidates: Sequence[Mapping[str, Any]]) -> Floats:

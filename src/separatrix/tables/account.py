@@ -4,6 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import islice
 
+#: What a table is called when it has no file's name.
+FRAME, STREAM = "The table", "The input"
+
 
 @dataclass(frozen=True)
 class Remark:
@@ -34,6 +37,11 @@ class DataAccount:
     #: The columns that "." did not bring in.
     left_out: tuple[Remark, ...] = ()
     remarks: tuple[Remark, ...] = ()
+
+
+def origin(source: str) -> str:
+    """The words that follow a count of rows, to say which file they are from."""
+    return "" if source in (FRAME, STREAM) else f" from {source}"
 
 
 def counted(number: int, noun: str) -> str:

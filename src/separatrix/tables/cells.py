@@ -3,6 +3,8 @@
 Each reader takes a column of text and gives null wherever a cell is not what it reads.
 """
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import polars as pl
@@ -11,10 +13,14 @@ import polars as pl
 MARKERS = (
     *("", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "nat", "null", "none", "nil"),
     *("missing", "\\n", "-", "--", "–", "—", "?", "."),
+    *("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"),
 )
 MICROSECONDS_PER_DAY = 86_400e6
 
 _THOUSANDS_BY_POINT = r"^[+-]?[1-9]\d{0,2}\.\d{3}$"
+#: A number whose mark cannot be grouping thousands.
+_PLAIN_DECIMAL = re.compile(r"-?(?:0(?=.\d+$)|\d+(?!.\d{3}$))([.,])\d+")
+_DIGIT = re.compile(r"\d")
 _CURRENCY = (
     r"(?:(?:US|CA|AU|NZ|HK|[ACRS])?\$|[€£¥₹₩₽₺₪฿]|\b(?:USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD"
     r"|SEK|NOK|DKK|PLN|CZK|HUF|BRL|MXN|ZAR|kr|zł|Kč|Ft|Fr)\b\.?)"
@@ -52,14 +58,28 @@ class Notation:
     doubts_points: bool = False
 
     @classmethod
-    def of(cls, sample: pl.Series, decimal: str | None, *, doubts_points: bool) -> "Notation":
+    def of(cls, sample: Iterable[str], decimal: str | None, *, doubts_points: bool) -> "Notation":
         """Let the cells that can be read only one way vote."""
         if decimal is not None:
-            return cls(decimal, is_forced=True, doubts_points=decimal == ",")
-        by_point, by_comma = (_with_mark(_bare(sample), mark).count() for mark in ".,")
-        if by_point == by_comma:
+            return cls.named(decimal)
+        lead, elaborate = 0, []  # The lead is of points over commas.
+        for cell in sample:
+            if "." in cell or "," in cell:
+                if plain := _PLAIN_DECIMAL.fullmatch(cell):
+                    lead += 1 if plain[1] == "." else -1
+                elif _DIGIT.search(cell):
+                    elaborate.append(cell)
+        if elaborate and len(elaborate) >= abs(lead):
+            by_point, by_comma = _readings(pl.Series(elaborate))
+            lead += by_point.count() - by_comma.count()
+        if lead == 0:
             return cls(None, doubts_points=doubts_points)
-        return cls("." if by_point > by_comma else ",", doubts_points=by_comma > by_point)
+        return cls("." if lead > 0 else ",", doubts_points=lead < 0)
+
+    @classmethod
+    def named(cls, decimal: str | None) -> "Notation":
+        """Just what the user has said, if anything."""
+        return cls(decimal, is_forced=decimal is not None, doubts_points=decimal == ",")
 
 
 class AmbiguousCell(Exception):
@@ -69,37 +89,53 @@ class AmbiguousCell(Exception):
         self.cell, self.readings, self.option, self.values = cell, readings, option, values
 
 
-def is_marker(text: pl.Series) -> pl.Series:
+def is_marker(cell: str | None) -> bool:
+    return cell is None or cell.strip().lower() in MARKERS
+
+
+def are_markers(text: pl.Series) -> pl.Series:
     return text.str.strip_chars().str.to_lowercase().is_in(MARKERS).fill_null(True)
+
+
+def has_digits(texts: Iterable[str]) -> bool:
+    return _DIGIT.search("".join(texts)) is not None
 
 
 def plain_numbers(text: pl.Series, notation: Notation) -> pl.Series | None:
     """The quick way, for a column that holds nothing but ordinary numbers and missing values."""
+    if notation.is_forced and notation.decimal == ",":
+        return None
     for cells in (text.head(64), text):
         numbers = cells.cast(pl.Float64, strict=False)
-        has_failures = numbers.null_count() > cells.null_count()
-        if has_failures and not is_marker(cells.filter(numbers.is_null()).unique()).all():
-            return None
+        if numbers.null_count() > cells.null_count():
+            unread = cells.filter(numbers.is_null())
+            if not (is_marker(unread[0]) and all(map(is_marker, unread.unique()))):
+                return None
     if notation.doubts_points and text.str.contains(_THOUSANDS_BY_POINT).any():
         return None
-    return None if notation.is_forced and notation.decimal == "," else numbers
+    return numbers
 
 
 def numbers(text: pl.Series, notation: Notation) -> pl.Series:
     """Read numbers with either decimal mark, grouped thousands, a currency sign or a percent."""
-    bare = _bare(text)
-    readings = {mark: _with_mark(bare, mark) for mark in ".,"}
-    by_point, by_comma = readings.values()
+    by_point, by_comma = _readings(text)
+    if by_point.count() == by_comma.count() == 0:
+        return by_point
     mark = notation.decimal
     if by_point.count() != by_comma.count() and not notation.is_forced:
         mark = "." if by_point.count() > by_comma.count() else ","
+    differs = by_point != by_comma
     if mark is None:
-        doubtful = (by_point != by_comma) & (bare.str.contains(",") | notation.doubts_points)
+        doubtful = differs & (text.str.contains(",") | notation.doubts_points)
         if doubtful.any():
             at = doubtful.arg_true()[0]
             either = f"{by_point[at]:g} or {by_comma[at]:g}"
             raise AmbiguousCell(text[at], either, "decimal", (".", ","))
-    values = readings[mark or "."]
+    values, other = (by_comma, by_point) if mark == "," else (by_point, by_comma)
+    if values.has_nulls() and not (notation.is_forced or differs.any()):
+        # Both marks may be typed in one column. That leaves no doubt unless one groups thousands.
+        is_grouped = values.is_not_null() & text.str.contains(r"[.,]\d+[.,]")
+        values = values if is_grouped.any() else values.fill_null(other)
 
     # A column has one unit. Cells in another, such as 12 among percentages, are left unread.
     unit = units(text).set(values.is_null(), None)
@@ -121,11 +157,25 @@ def usual_unit(signs: pl.Series) -> str | None:
     return signs.drop_nulls().mode().sort()[0] if signs.count() else None
 
 
-def _bare(text: pl.Series) -> pl.Series:
+def marks_needed(text: pl.Series) -> dict[str, pl.Series]:
+    """For each decimal mark, which cells are numbers only by that one."""
+    by_point, by_comma = (reading.is_not_null() for reading in _readings(text))
+    return {".": by_point & ~by_comma, ",": by_comma & ~by_point}
+
+
+def _readings(text: pl.Series) -> list[pl.Series]:
+    """The numbers if a point is the decimal mark, and if a comma is."""
+    bare = text.to_frame("cell").select(_bare(pl.col("cell")))
+    return bare.select(_with_mark(pl.col("cell"), m).alias(m) for m in ".,").get_columns()
+
+
+def _bare(cell: pl.Expr) -> pl.Expr:
     return (
-        text.str.normalize("NFKC")
+        cell.str.normalize("NFKC")
         # A spreadsheet's accounting format writes zero as a dash.
         .str.replace(rf"^\s*({_CURRENCY}\s*-|-\s*{_CURRENCY})\s*$", "0")
+        # These keep a spreadsheet from retyping a cell: '12 and ="12".
+        .str.replace(r"""^\s*(?:'|="(.*)"\s*$)""", "${1}")
         .str.replace_all(rf"\s*({_CURRENCY}|%$)\s*", "")
         .str.strip_chars()
         .str.replace("^[−–]", "-")
@@ -134,11 +184,10 @@ def _bare(text: pl.Series) -> pl.Series:
     )
 
 
-def _with_mark(text: pl.Series, mark: str) -> pl.Series:
+def _with_mark(cell: pl.Expr, mark: str) -> pl.Expr:
     other = "," if mark == "." else "."
     group = f"[{other}'’ ]"
     grouped = rf"^[+-]?[1-9]\d{{0,2}}(({group}\d{{2}})*{group}\d{{3}})+([{mark}]\d*)?$"
-    cell = pl.col("cell")
     ungrouped = (
         pl.when(cell.str.contains(grouped))
         .then(cell.str.replace_all(group, ""))
@@ -146,7 +195,7 @@ def _with_mark(text: pl.Series, mark: str) -> pl.Series:
         .then(cell)
     )
     number = ungrouped.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-    return text.to_frame("cell").select(number.fill_nan(None)).to_series()
+    return number.fill_nan(None)
 
 
 def days(text: pl.Series, date_format: str | None) -> pl.Series:

@@ -1,6 +1,8 @@
 """How one variable becomes numbers: the part of an encoding that is learned from rows."""
 
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -34,11 +36,26 @@ class Coding:
 
     @classmethod
     def learn(cls, variable: Variable, values: Values) -> Self:
-        if variable.degree is not None:
-            return cls() if variable.is_raw else cls(None, *_recurrence(variable, values))
+        if variable.is_raw:
+            return cls()
+        if (degree := variable.degree) is not None:
+            if len(np.unique(values)) <= degree:
+                raise DataError(
+                    f"{variable.label} needs over {degree} distinct values. Lower the degree."
+                )
+            return cls.orthonormal(degree, partial(moments, values))
         if not (variable.is_categorical or isinstance(values, Categories | Truths)):
             return cls()
         return cls(tuple(ordered_levels(variable, as_categories(values))))
+
+    @classmethod
+    def orthonormal(cls, degree: int, sums: Callable[..., tuple[float, float]]) -> Self:
+        """Stieltjes' procedure, which gives the columns of R's poly(). `sums` is as `moments`."""
+        centres, norms = list[float](), list[float]()
+        for _ in range(degree + 1):
+            square, moment = sums(centres, norms)
+            centres, norms = [*centres, moment / square], [*norms, square**0.5]
+        return cls(None, tuple(centres[:-1]), tuple(norms))
 
     def names(self, variable: Variable, is_full: bool) -> list[str]:
         """`is_full` keeps the reference level's column."""
@@ -64,10 +81,8 @@ class Coding:
             return [values]
         if variable.is_raw:
             return [values ** (power + 1) for power in range(variable.degree)]
-        basis = [np.zeros(len(values)), np.ones(len(values)) / self.norms[0]]
-        for centre, last, norm in zip(self.centres, self.norms, self.norms[1:], strict=False):
-            basis.append(((values - centre) * basis[-1] - last * basis[-2]) / norm)
-        return basis[2:]
+        unscaled = _polynomials(values, self.centres, self.norms)
+        return [p / norm for p, norm in zip(unscaled, self.norms, strict=True)][1:]
 
     def slots(self, coded: Any, is_full: bool) -> list[Slot]:
         if self.levels is None:
@@ -90,16 +105,17 @@ def ordered_levels(variable: Variable, categories: Categories) -> list[str]:
     return sorted(levels, key=lambda level: level != reference)
 
 
-def _recurrence(variable: Variable, x: np.ndarray) -> tuple[tuple[float, ...], tuple[float, ...]]:
-    """Stieltjes' procedure, which gives the columns of R's poly()."""
-    degree = variable.degree or 1
-    if len(np.unique(x)) <= degree:
-        raise DataError(f"{variable.label} needs over {degree} distinct values. Lower the degree.")
-    centres, norms = [], [float(np.sqrt(len(x)))]
-    previous, current = np.zeros(len(x)), np.full(len(x), 1 / norms[0])
-    for _ in range(degree):
-        centres.append(float(x @ current**2))
-        following = (x - centres[-1]) * current - norms[-1] * previous
-        norms.append(float(np.linalg.norm(following)))
-        previous, current = current, following / norms[-1]
-    return tuple(centres), tuple(norms)
+def moments(x: np.ndarray, centres: Sequence[float], norms: Sequence[float]) -> tuple[float, float]:
+    """The sums of p² and x p², where p is the next polynomial before it is scaled."""
+    *_, p = _polynomials(x, centres, norms)
+    return float(p @ p), float(x @ p**2)
+
+
+def _polynomials(x: np.ndarray, centres: Sequence[float], norms: Sequence[float]) -> Iterator[Any]:
+    """Each polynomial before it is scaled, from degree 0 to the number of `centres`."""
+    previous, current = np.zeros(len(x)), np.ones(len(x))
+    yield current
+    for centre, norm in zip(centres, norms, strict=False):
+        current = current / norm
+        previous, current = current, (x - centre) * current - norm * previous
+        yield current

@@ -1,6 +1,7 @@
 """What a column holds: decided once from the training data, then used to read any other."""
 
 import math
+import re
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -16,12 +17,13 @@ from separatrix.tables.notes import Notes
 from separatrix.tables.options import Reading, option
 from separatrix.tables.screening import Counts
 from separatrix.tables.table import Places
-from separatrix.tables.values import Categories, Truths, Values, as_categories, is_missing
+from separatrix.tables.values import Categories, Truths, Values, as_categories
 
 Kind = Literal["number", "date", "logical", "text", "pairs"]
 _TRUTHS = {"true": 1.0, "false": 0.0}
 # Digits that a float would not give back: leading zeros, or too many.
 _CODE = r"^\s*(0\d+|-?\d{16,})\s*$"
+_LEADING_ZERO = re.compile(r"\n *(0\d{2,}) *\n")
 
 
 @dataclass(frozen=True)
@@ -75,37 +77,44 @@ class ColumnReader:
                 raise self._ambiguous(name, doubt) from None
         if column.kind == "date":
             self._remark(name, "date", "dates, used as days since 1970-01-01")
-        if column.kind == "number" and np.isinf(values).any():
+        if column.kind != "number":
+            return column, values
+        values = self._without_na_numbers(values)
+        largest = np.fmax.reduce(np.abs(values), initial=1.0)
+        if largest == math.inf:
             row = int(np.argmax(np.isinf(values)))
             raise DataError(
                 f"Column {quoted(name)} has infinity ({quoted(raw[row])}) in {self.places(row)}. "
                 "Correct that cell, or empty it."
             )
-        if column.kind == "number":
-            values = self._without_na_numbers(values)
-            largest = np.fmax.reduce(np.abs(values), initial=1.0)
-            magnitude = math.ceil(math.log10(largest))
-            column = replace(column, decimal=self.notation.decimal, magnitude=magnitude)
-            if dtype == pl.String and not as_labels:
-                self._remark_on_numbers(raw, values)
-        return column, values
+        if dtype == pl.String and not as_labels:
+            self._remark_on_numbers(raw, values)
+        magnitude = math.ceil(math.log10(largest))
+        return replace(column, decimal=self.notation.decimal, magnitude=magnitude), values
 
     def _infer_text(self, text: pl.Series, as_labels: bool) -> tuple[Column, Values]:
         name = text.name
         plain = cells.plain_numbers(text, self.notation)
         if plain is not None and plain.count():
-            return Column(name, "number"), _as_floats(plain)
+            return Column(name, "number"), plain.to_numpy()
         categories = spellings.tidy_categories(text)
-        levels = pl.Series(categories.levels, dtype=pl.String)
-        is_marker = cells.is_marker(levels)
-        if is_marker.all():
-            if len(levels) > 1 and not set(levels) <= set(doubts.TEXT_MARKERS):
-                return Column(name, "text"), categories
+        levels = categories.levels
+        is_marker = np.fromiter(map(cells.is_marker, levels), bool, len(levels))
+        words = [level for level, skip in zip(levels, is_marker, strict=True) if not skip]
+        if not words and (len(levels) < 2 or set(levels) <= set(doubts.TEXT_MARKERS)):
             return Column(name, "number"), np.full(len(text), np.nan)
-        truths = levels.str.to_lowercase().replace_strict(_TRUTHS, default=None)
-        if (truths.is_not_null() | is_marker).all():
-            return Column(name, "logical"), Truths(_spread(truths, categories))
+        if words and all(word.lower() in _TRUTHS for word in words):
+            truths = np.array([_TRUTHS.get(level.lower(), np.nan) for level in levels])
+            return Column(name, "logical"), Truths(_by_row(truths, categories))
+        if not cells.has_digits(words):
+            return Column(name, "text"), categories
+        return self._infer_with_digits(name, categories, is_marker, as_labels)
 
+    def _infer_with_digits(
+        self, name: str, categories: Categories, is_marker: np.ndarray, as_labels: bool
+    ) -> tuple[Column, Values]:
+        """Numbers in some dress, dates, or codes."""
+        levels = pl.Series(categories.levels, dtype=pl.String)
         column, parsed = Column(name, "number"), cells.numbers(levels, self.notation)
         is_date = levels.str.contains(cells.DATE_SHAPE)
         date_format = self.reading.date_format
@@ -116,14 +125,17 @@ class ColumnReader:
             if max(days.count(), is_date.sum()) > parsed.count():
                 column, parsed = Column(name, "date", date_format=date_format), days
                 self._reject_doubtful_century(name, categories, days)
-        is_bad = (parsed.is_null() & ~is_marker).to_numpy()
+        by_level = parsed.to_numpy()
+        is_bad = np.isnan(by_level) & ~is_marker
         if not is_bad.any():
             unit = cells.usual_unit(cells.units(levels))
             if unit == "%":
                 self._remark(name, "percent", "percentages, read as fractions: 12% is 0.12")
-            return replace(column, unit=unit), _spread(parsed, categories)
+            return replace(column, unit=unit), _by_row(by_level, categories)
         if not as_labels:
-            is_good = (parsed.is_not_null() | is_date).to_numpy()
+            is_good = ~np.isnan(by_level) | is_date.to_numpy()
+            if column.kind == "number":
+                doubts.reject_other_mark(name, categories, is_bad, self.notation, self.places)
             doubts.reject_stray_text(name, column.kind, categories, is_good, is_bad, self.places)
             if is_good.any():
                 self._remark(name, "mixed", f"mixes {column.kind}s and text: used as categories")
@@ -139,11 +151,13 @@ class ColumnReader:
             )
 
     def _remark_on_numbers(self, text: pl.Series, values: np.ndarray) -> None:
-        name, written = text.name, written_name(text.name)
-        for code in text.head(1000).str.extract(r"^\s*(0\d{2,})\s*$").drop_nulls().head(1):
-            said = f"used as numbers; if {code} and the like are codes, write C({written})"
-            self._remark(name, "leading_zeros", said)
-        for word in text.filter(np.isnan(values)).drop_nulls().unique().sort():
+        name, gaps = text.name, np.isnan(values)
+        first = "\n".join(["", *filter(None, text.head(1000).to_list()), ""])
+        if code := _LEADING_ZERO.search(first):
+            advice = f"if {code[1]} and the like are codes, write C({written_name(name)})"
+            self._remark(name, "leading_zeros", f"used as numbers; {advice}")
+        has_markers = np.count_nonzero(gaps) > text.null_count()
+        for word in sorted(filter(None, text.filter(gaps).unique())) if has_markers else ():
             if word.strip().lower() in ("none", "nil"):
                 said = f"read {quoted(word)} as missing; if it means zero, write 0 in its place"
                 self._remark(name, "marker_missing", said)
@@ -193,7 +207,7 @@ class ColumnReader:
             values = _as_floats(self._parse(column, text, notes))
             is_wrong = ~np.isfinite(values)
             if is_wrong.any():
-                is_wrong[is_wrong] = ~cells.is_marker(text.filter(is_wrong)).to_numpy()
+                is_wrong[is_wrong] = ~cells.are_markers(text.filter(is_wrong)).to_numpy()
         if column.kind == "number":
             values = self._without_na_numbers(values)
         if column.kind == "logical":
@@ -317,33 +331,5 @@ def _as_floats(raw: pl.Series) -> np.ndarray:
     return raw.cast(pl.Float64).to_numpy()
 
 
-def _spread(by_level: pl.Series, categories: Categories) -> np.ndarray:
-    return np.append(_as_floats(by_level), np.nan)[categories.codes]
-
-
-def typical_value(values: Values, weight: np.ndarray | None, *, is_label: bool) -> float | str:
-    """What fills a gap: the median of numbers, and the commonest of categories."""
-    if is_label or not isinstance(values, np.ndarray):
-        categories = as_categories(values)
-        code = int(np.argmax(categories.counts(weight)))
-        if isinstance(values, Categories):
-            return categories.levels[code]
-        return float(code if isinstance(values, Truths) else categories.levels[code])
-    known = ~np.isnan(values)
-    if weight is None:
-        return float(np.median(values[known]))
-    order = np.argsort(values[known])
-    below = np.cumsum(weight[known][order])
-    middle = [np.searchsorted(below, below[-1] / 2, side) for side in ("left", "right")]
-    return float(values[known][order[middle]].mean())
-
-
-def filled(values: Values, fill: float | str | None) -> Values:
-    if fill is None or not (gaps := is_missing(values)).any():
-        return values
-    if isinstance(values, Categories):
-        levels = tuple(dict.fromkeys([*values.levels, str(fill)]))
-        return Categories(np.where(gaps, levels.index(str(fill)), values.codes), levels)
-    if isinstance(values, Truths):
-        return Truths(filled(values.numbers, fill))
-    return np.where(gaps, float(fill), values)
+def _by_row(by_level: np.ndarray, categories: Categories) -> np.ndarray:
+    return np.append(by_level, np.nan)[categories.codes]

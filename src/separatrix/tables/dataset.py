@@ -1,7 +1,7 @@
 """From a formula and a table to the rows that a fit uses, with an account of all the rest."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -11,17 +11,18 @@ import polars as pl
 from separatrix.errors import DataError
 from separatrix.linalg.arrays import Bools, Floats, Ints
 from separatrix.tables import doubts, screening
-from separatrix.tables.account import DataAccount, Remark, counted, listing, quoted
+from separatrix.tables.account import DataAccount, Remark, listing, quoted
 from separatrix.tables.columns import Column, ColumnReader
 from separatrix.tables.encoding import Design, Encoding
 from separatrix.tables.expressions import evaluate, evaluate_numbers, reject_absent_labels
-from separatrix.tables.formula import Formula, columns_of, expand
+from separatrix.tables.formula import Formula, categorical_columns, columns_of, expand
 from separatrix.tables.frames import reject_other_order
 from separatrix.tables.notes import Notes
-from separatrix.tables.options import Reading, option, require_choice
-from separatrix.tables.response import Response, reject_bad_counts
+from separatrix.tables.options import Reading, require_choice
+from separatrix.tables.response import Response
 from separatrix.tables.sources import is_stream, open_table
 from separatrix.tables.table import Batch, Places, Table
+from separatrix.tables.usable import MISSING_RULES, UsableRows, reject_gaps
 from separatrix.tables.values import Categories, Truths, Values, as_categories, is_missing
 
 
@@ -96,63 +97,42 @@ def prepare(
     by the columns that mark `folds` and `groups`. If `table` is a sample, `census` has the counts
     of the whole.
     """
-    require_choice("missing", missing, ("drop", "impute", "error"))
+    require_choice("missing", missing, MISSING_RULES)
     text = _choose_formula(text, table)
     named = expand(text)
     weight_column = [weights] if isinstance(weights, str) else []
     source = table.match([*named.mentioned, *weight_column])
-    candidates = _dot_candidates(text, named, table, source, weight_column) if dot is None else dot
     roles = {"folds": folds, "groups": groups}
     markers = {role: table.match([name])[name] for role, name in roles.items() if name is not None}
     if dot is None:
-        candidates = [name for name in candidates if source.get(name, name) not in markers.values()]
-    source |= table.match(name for name in candidates if name not in source)
+        dot = _dot_candidates(text, named, table, source, weight_column, markers.values())
+    source |= table.match(name for name in dot if name not in source)
     explicit = columns_of([*named.response, *named.variables, *named.offsets]) + weight_column
-    wanted = list(dict.fromkeys([*explicit, *candidates]))
-    batch = table.read(list(dict.fromkeys([*map(source.__getitem__, wanted), *markers.values()])))
-    marks = {role: batch.frame[name] for role, name in markers.items()}
+    source = {name: source[name] for name in [*explicit, *dot]}
+    optional = source.keys() - explicit
+
+    batch = table.read(list(dict.fromkeys([*source.values(), *markers.values()])))
     n_rows, places = batch.frame.height, batch.places
     if n_rows == 0:
         raise DataError(f"{table.name} has no rows of data. Check what produced it.")
-
     reader = ColumnReader(reading, table.notation, places, list(table.remarks))
-    labels = set(columns_of(v for v in (*named.response, *named.variables) if v.is_categorical))
-    columns, inputs, left_out = {}, {}, []
-    optional = set(wanted).difference(explicit)
-    for name in wanted:
-        raw = batch.frame[source[name]].alias(name)
-        column, values = reader.infer(raw, as_labels=name in labels)
-        whole = census(source[name], column, values, False)
-        if name in optional and (
-            reason := screening.reason_to_leave_out(name, values, column.kind, whole)
-        ):
-            left_out.append(reason)
-            continue
-        if isinstance(values, Categories):
-            values = reader.settle_spellings(name, values, whole)
-            column = replace(column, spellings=values.levels)
-        columns[name], inputs[name] = column, values
-    del batch, raw
+    labels = categorical_columns([*named.response, *named.variables])
+    columns, inputs, left_out = _read_columns(batch, source, reader, labels, optional, census)
+    marks = {role: batch.frame[name] for role, name in markers.items()}
+    del batch
     screening.reject_row_of_sums(inputs, places)
 
-    weight = as_weights(weights, inputs, n_rows)
-    required = {*columns_of([*named.response, *named.offsets]), *weight_column}
-    gaps = {name: gap for name, values in inputs.items() if (gap := is_missing(values)).any()}
-    fatal = {name: gap for name, gap in gaps.items() if missing != "impute" or name in required}
-    keep = _complete_rows(fatal, n_rows, places, missing)
-    n_complete = int(keep.sum())
-    keep &= has_weight(named, inputs, weight, keep, places)
-    if not keep.any():
-        raise DataError("Every row has a weight, or a number of trials, of zero.")
-    positions = np.flatnonzero(keep)
-    if len(positions) < n_rows:
-        inputs = {name: values[positions] for name, values in inputs.items()}
-
+    imputes = missing == "impute"
+    used = UsableRows.among(inputs, np.ones(n_rows, bool), named, weights, imputes, places)
+    if missing == "error":
+        reject_gaps(used.missing, used.first_gaps, places)
+    used.require_some()
+    inputs, positions = used.inputs, used.positions
     for name in [name for name in inputs if name in optional]:
         if screening.has_one_category(inputs[name]):
             left_out.append(Remark(name, "constant", "the same in every row used"))
             del inputs[name]
-    recipe = _recipe(text, [name for name in candidates if name in inputs], columns, left_out)
+    recipe = _recipe(text, [name for name in dot if name in inputs], columns, left_out)
 
     def place(row: int) -> str:
         return places(positions[row])
@@ -170,18 +150,43 @@ def prepare(
         table.name,
         n_rows,
         len(positions),
-        n_missing=n_rows - n_complete,
-        n_weightless=n_complete - len(positions),
-        missing={name: int(gap.sum()) for name, gap in fatal.items()},
-        filled={name: n for name, gap in gaps.items() if (n := int(gap[keep].sum()))},
+        n_missing=n_rows - used.n_complete,
+        n_weightless=used.n_complete - len(positions),
+        missing=dict(used.missing),
+        filled=dict(used.filled),
         left_out=tuple(left_out),
         remarks=tuple(r for r in reader.remarks if r.column is None or r.column in inputs),
     )
-    weight = None if weight is None else weight[positions]
-    imputes = missing == "impute"
-    rows = Dataset(inputs, y, trials, weight, positions, places, response, recipe, imputes, account)
+    rows = Dataset(
+        inputs, y, trials, used.weight, positions, places, response, recipe, imputes, account
+    )
     codes: Any = {role: _group_codes(raw, reader, rows) for role, raw in marks.items()}
     return replace(rows, **codes)
+
+
+def _read_columns(
+    batch: Batch,
+    source: Mapping[str, str],
+    reader: ColumnReader,
+    labels: Container[str],
+    optional: Container[str],
+    census: Callable[..., screening.Counts | None],
+) -> tuple[dict[str, Column], dict[str, Values], list[Remark]]:
+    """What each column is and holds, and why any of the `optional` ones are left out."""
+    columns, inputs, left_out = {}, {}, []
+    for name, heading in source.items():
+        column, values = reader.infer(batch.frame[heading].alias(name), as_labels=name in labels)
+        whole = census(heading, column, values, False)
+        if name in optional and (
+            reason := screening.reason_to_leave_out(name, values, column.kind, whole)
+        ):
+            left_out.append(reason)
+            continue
+        if isinstance(values, Categories):
+            values = reader.settle_spellings(name, values, whole)
+            column = replace(column, spellings=values.levels)
+        columns[name], inputs[name] = column, values
+    return columns, inputs, left_out
 
 
 def _choose_formula(text: str | None, table: Table) -> str:
@@ -198,74 +203,22 @@ def _choose_formula(text: str | None, table: Table) -> str:
 
 
 def _dot_candidates(
-    text: str, named: Formula, table: Table, source: Mapping[str, str], weights: Sequence[str]
+    text: str,
+    named: Formula,
+    table: Table,
+    source: Mapping[str, str],
+    weights: Sequence[str],
+    markers: Container[str],
 ) -> list[str]:
     """The columns that "." reaches, less those that have another role or that "-" removes."""
     if not named.has_dot:
         return []
-    categorical = [variable for variable in named.variables if variable.is_categorical]
-    taken = {*columns_of([*named.response, *named.offsets, *categorical]), *weights}
+    taken = {*columns_of([*named.response, *named.offsets]), *weights}
+    taken |= categorical_columns(named.variables)
     as_written = {column: name for name, column in source.items()}
     others = [name for c in table.columns if (name := as_written.get(c, c)) not in taken]
     reached = set(expand(text, others).predictor_columns)
-    return [name for name in others if name in reached]
-
-
-def as_weights(weights: Any, inputs: Mapping[str, Values], n_rows: int) -> Floats | None:
-    if weights is None:
-        return None
-    values = inputs[weights] if isinstance(weights, str) else weights
-    try:
-        numbers = np.asarray(values.numbers if isinstance(values, Truths) else values, np.float64)
-    except (TypeError, ValueError):
-        numbers = np.empty(0)
-    if numbers.shape != (n_rows,):
-        raise DataError(
-            f"weights must name a column of numbers, or give one for each of the {n_rows:,} rows."
-        )
-    return numbers
-
-
-def missing_values(name: str, count: int, first: str) -> DataError:
-    return DataError(
-        f"Column {quoted(name)} has {counted(count, 'missing value')}, the first in {first}. Fill "
-        f"them in, or use {option('missing', 'drop')} or {option('missing', 'impute')}."
-    )
-
-
-def _complete_rows(gaps: Mapping[str, Bools], n_rows: int, places: Places, missing: str) -> Bools:
-    keep = np.ones(n_rows, bool)
-    for name, gap in gaps.items():
-        if missing == "error":
-            raise missing_values(name, gap.sum(), places(int(np.argmax(gap))))
-        keep &= ~gap
-    if not keep.any():
-        worst = sorted(gaps, key=lambda name: -gaps[name].sum())
-        counts = listing(f"{quoted(name)} {gaps[name].sum():,}" for name in worst)
-        raise DataError(
-            f"Every row has a missing value ({counts}). Remove such columns from the formula, "
-            f"or use {option('missing', 'impute')}."
-        )
-    return keep
-
-
-def has_weight(
-    formula: Formula,
-    inputs: Mapping[str, Values],
-    weight: Floats | None,
-    keep: Bools,
-    places: Places,
-) -> Bools:
-    """A row of no weight, or of no trials, is as good as absent."""
-    counts = {}
-    if len(formula.response) == 2:
-        counts = {v.label: evaluate_numbers(v.expression, inputs) for v in formula.response}
-    positive: Any = sum(counts.values()) > 0 if counts else np.ones(len(keep), bool)
-    if weight is not None:
-        counts["The weight"] = weight
-        positive &= weight > 0
-    reject_bad_counts({label: np.where(keep, count, 0) for label, count in counts.items()}, places)
-    return positive
+    return [name for name in others if name in reached and source.get(name, name) not in markers]
 
 
 def _recipe(

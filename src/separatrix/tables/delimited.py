@@ -7,10 +7,12 @@ inch mark in a cell), so those go to the csv module, which is slower and more fo
 import csv
 import io
 import re
+import threading
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain, islice
-from typing import TextIO
+from typing import Any, TextIO
 
 import polars as pl
 
@@ -27,6 +29,9 @@ MAX_LINE_CHARACTERS = 1 << 26
 _SEPARATORS = "\t;|,"
 _ONE_NUMBER = re.compile(r"(-?\d+(,\d+)?)?\s*")
 _SURPLUS = "\0surplus"
+#: A line put after the text. If it turns up inside a cell, a quote was never closed.
+_END = "\0end"
+_cell_limit = threading.Lock()
 
 
 def read_block(stream: TextIO) -> str:
@@ -42,7 +47,7 @@ def read_block(stream: TextIO) -> str:
 
 def open_delimited(name: str, block: str, stream: TextIO, reading: Reading) -> Table:
     """`block` is the start of the text, and `stream` has the rest."""
-    head = list(islice(io.StringIO(block[: 1 << 22]), layout.HEAD_ROWS))
+    head = _head(block)
     declared = re.fullmatch(r'"?sep=([\t;|, ])"?\s*', head[0]) if head else None
     if declared:
         head[0] = "\n"
@@ -51,8 +56,10 @@ def open_delimited(name: str, block: str, stream: TextIO, reading: Reading) -> T
     header = layout.find_header(rows)
     if header is None:
         raise DataError(f"{name} is empty. Check the export or the command that made it.")
+    if last_lines[header] == len(head) and rows[header][-1].count("\n") > 2:
+        raise _open_quote(last_lines[header - 1] + 1 if header else 1, name)
     columns, repeated = layout.name_columns(layout.header_cells(rows, header))
-    sample = pl.Series(list(islice(chain(*rows[header + 1 :]), 5000)), dtype=pl.String)
+    sample = layout.sample_cells(rows, header)
     notation = Notation.of(sample, reading.decimal, doubts_points=separator in ";\t")
     parser = _Parser(name, stream, separator, columns, last_lines[header] + 1, max(map(len, rows)))
     body = block.split("\n", last_lines[header])[last_lines[header] :] or [""]
@@ -60,17 +67,38 @@ def open_delimited(name: str, block: str, stream: TextIO, reading: Reading) -> T
     return Table(name, columns, lambda _: parser.batches(body.pop()), notation, remarks, repeated)
 
 
+def _head(block: str) -> list[str]:
+    """The first lines. Of very long ones, it takes only enough to outnumber any titles."""
+    lines = [line[0] for line in islice(re.finditer(".*\n|.+", block), layout.HEAD_ROWS)]
+    usual = sorted(map(len, lines))[len(lines) // 2] if lines else 0
+    return lines[: 30 + 3 * sum(2 * len(line) < usual for line in lines)] if usual > 400 else lines
+
+
+@contextmanager
+def _reader(lines: Iterable[str], separator: str) -> Iterator[Any]:
+    """The csv module's limit on a cell is small, and is one setting for the whole process."""
+    with _cell_limit:
+        usual = csv.field_size_limit(2**31 - 1)
+        try:
+            yield csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        finally:
+            csv.field_size_limit(usual)
+
+
+def _open_quote(line: int, name: str) -> DataError:
+    return DataError(
+        f"Line {line} of {name} opens a quote that is not closed. "
+        'Close it, or double it ("") if it is part of the text.'
+    )
+
+
 def _records(lines: Sequence[str], separator: str) -> tuple[list[list[str]], list[int]]:
-    """The rows that can be split, and the line on which each ends."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    """The rows, and the line on which each ends."""
     rows, last_lines = [], []
-    try:
+    with _reader(lines, separator) as reader:
         for row in reader:
-            rows.append([cell.strip() for cell in row])
+            rows.append(list(map(str.strip, row)))
             last_lines.append(reader.line_num)
-    except csv.Error:
-        rows.append(lines[reader.line_num - 1].strip().split(separator))
-        last_lines.append(reader.line_num)
     return rows, last_lines
 
 
@@ -78,14 +106,18 @@ def _find_separator(lines: Sequence[str]) -> str:
     """The separator that gives the most rows one width. csv.Sniffer is misled by titles."""
 
     def agreement(separator: str) -> tuple[int, int]:
-        widths = Counter(len(row) for row in _records(lines, separator)[0] if any(row))
+        with _reader(lines, separator) as reader:
+            widths = Counter(len(row) for row in reader if any(map(str.strip, row)))
         width, count = max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
         return (count, widths.total() - widths[1]) if width > 1 else (0, 0)
 
-    has_commas = ["," in line for line in lines]
-    if any(has_commas) and not has_commas[0] and all(map(_ONE_NUMBER.fullmatch, lines[1:])):
+    text = "".join(lines)
+    if "," in text and "," not in lines[0] and all(map(_ONE_NUMBER.fullmatch, lines[1:])):
         return ";"  # One column, with decimal commas.
-    scores = {separator: agreement(separator) for separator in _SEPARATORS}
+    present = [separator for separator in _SEPARATORS if separator in text]
+    if present in ([], [","]):
+        return ","
+    scores = {separator: agreement(separator) for separator in present}
     best = max(scores, key=scores.__getitem__)
     return best if scores[best][0] else ","
 
@@ -97,7 +129,7 @@ class _Parser:
         """`width` counts the empty cells that pad a spreadsheet's rows too."""
         self.name, self.stream, self.separator, self.columns = name, stream, separator, columns
         #: The number of the next line to be parsed.
-        self.line = line
+        self.line = self.first_line = line
         self.schema = dict.fromkeys([*columns, _SURPLUS], pl.String)
         self.spare = [f"{_SURPLUS}{position}" for position in range(len(columns) + 1, width)]
         stop = f"\\x{ord(separator):02x}"
@@ -161,33 +193,30 @@ class _Parser:
     def _parse_forgivingly(self, block: str, following: str) -> tuple[pl.DataFrame, pl.Series, str]:
         """A row may run on into the following block, so also return what is left of that."""
         spare = io.StringIO(following)
-        source = chain(io.StringIO(block), spare, ["\0end"])
-        reader = csv.reader(source, delimiter=self.separator, skipinitialspace=True)
         n_lines, width = block.count("\n"), len(self.columns)
         rows, lines = [], []
-        while reader.line_num < n_lines:
-            lines.append(self.line + reader.line_num)
-            try:
+        with _reader(chain(io.StringIO(block), spare, [_END]), self.separator) as reader:
+            while reader.line_num < n_lines:
+                lines.append(self.line + reader.line_num)
                 row = next(reader)
-            except csv.Error:
-                row = ["\0end"]
-            if row and row[-1].endswith("\0end"):
-                raise DataError(
-                    f"Line {lines[-1]} of {self.name} opens a quote that is not closed. "
-                    'Close it, or double it ("") if it is part of the text.'
-                )
-            rows.append([*row[:width], *[""] * (width - len(row)), "".join(row[width:])])
+                if row and row[-1].endswith(_END):
+                    raise _open_quote(lines[-1], self.name)
+                rows.append([*row[:width], *[""] * (width - len(row)), "".join(row[width:])])
         self.line += reader.line_num
         frame = pl.DataFrame(rows, schema=self.schema, orient="row")
         rest = spare.read() or read_block(self.stream)
         return frame.select(pl.all().replace("", None)), pl.Series(lines), rest
 
     def _reject_surplus(self, surplus: pl.Series, lines: pl.Series) -> None:
+        if surplus.null_count() == len(surplus):
+            return
         for row in (surplus.str.strip_chars() != "").arg_true().head(1):
+            from_r = " If the rows start with R's row names, put a name for them first."
             raise DataError(
                 f"Line {lines[row]} of {self.name} has more cells than the {len(self.columns)} "
                 f"that the header names: {quoted(surplus[row])} is left over. Put quotes around "
                 f"any cell that holds {self.separator!r}, or name the extra column."
+                + (from_r if lines[row] == self.first_line else "")
             )
 
 

@@ -9,8 +9,8 @@ import polars as pl
 
 from separatrix.errors import DataError
 from separatrix.tables import spellings
-from separatrix.tables.account import counted, quoted
-from separatrix.tables.cells import MARKERS
+from separatrix.tables.account import counted, listing, quoted
+from separatrix.tables.cells import MARKERS, Notation, marks_needed
 from separatrix.tables.grammar import written_name
 from separatrix.tables.options import option
 from separatrix.tables.values import OBVIOUS_EVENTS, Categories
@@ -19,7 +19,9 @@ from separatrix.tables.values import OBVIOUS_EVENTS, Categories
 TEXT_MARKERS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N", "?")
 _ABBREVIATION = re.compile("[A-Z]{2}|EMEA|APAC|LATAM")
 _YES_AND_NO = ("yes", "no", "y", "n", "true", "false", "1", "0")
-_WITH_UNIT = r"^[-+]?\d[\d.,]* ?([^\d\s.,]{1,8})\.?$"
+_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*( ?[^\d\s.,]{1,8})\.?")
+_MARK_NAMES = {".": "point", ",": "comma"}
+_MARKED_DIGITS = re.compile(r"\D{0,4}[\d' ]*[.,][\d.,' ]*\d\D{0,4}")
 
 Place = Callable[[int], str]
 
@@ -38,6 +40,31 @@ def missing_markers(counts: Mapping[str, int], n_rows: int) -> list[str]:
     return markers if is_missing else []
 
 
+def reject_other_mark(
+    name: str, cells: Categories, is_bad: np.ndarray, notation: Notation, place: Place
+) -> None:
+    """Numbers that fail only by their decimal mark must not pass for codes."""
+    unread = np.flatnonzero(is_bad)
+    if not all(_MARKED_DIGITS.fullmatch(cells.levels[code]) for code in unread):
+        return
+    for mark, needs_it in marks_needed(pl.Series(cells.levels).gather(unread)).items():
+        if needs_it.all():
+            row = spellings.first_row(cells, is_bad)
+            other = "," if mark == "." else "."
+            cause = "its other cells have"
+            fix = "Write them all one way."
+            if notation.is_forced:
+                cause, fix = (
+                    f"{option('decimal', other)} asks for",
+                    f"{fix} Or leave the option out.",
+                )
+            raise DataError(
+                f"Column {quoted(name)} has a decimal {_MARK_NAMES[mark]} in "
+                f"{quoted(cells.levels[cells.codes[row]])} in {place(row)}, but {cause} a decimal "
+                f"{_MARK_NAMES[other]}. {fix}"
+            )
+
+
 def reject_stray_text(
     name: str, kind: str, cells: Categories, is_good: np.ndarray, is_bad: np.ndarray, place: Place
 ) -> None:
@@ -49,8 +76,11 @@ def reject_stray_text(
     good, bad = counts[is_good].sum(), counts[is_bad].sum()
     is_varied, n_strays = is_good.sum() > 10, is_bad.sum()
     is_identifier = n_strays > 20 and good + bad <= 2 * len(counts)
-    units = pl.Series(cells.levels).str.extract(_WITH_UNIT).drop_nulls()
-    has_unit = len(units) > max(20, len(counts) / 2) and units.n_unique() == 1
+    units = [found[1] for found in map(_WITH_UNIT.fullmatch, cells.levels) if found]
+    named = sorted({unit.strip() for unit in units})
+    # 12A and 12B are seats, but 12 kg and 12 lb are measurements.
+    most_units = 3 if all(unit.startswith(" ") for unit in units) else 1
+    has_unit = len(units) > max(20, len(counts) / 2) and len(named) <= most_units
     if not (
         good >= 9 * bad
         or has_unit
@@ -65,7 +95,8 @@ def reject_stray_text(
     if kind == "date":
         fix = f"Write dates as 2024-01-31, or give {option('date_format', '%d/%m/%Y')}."
     if has_unit:
-        fix = f"Remove {quoted(units[0])} from the cells."
+        fix = "Convert them to one unit. " * (len(named) > 1)
+        fix += f"Remove {listing(map(quoted, named))} from the cells."
     elif good:
         fix += f" If it means missing, use {option('na_values', value[:60])}."
     raise DataError(

@@ -14,11 +14,11 @@ from scipy import sparse
 from separatrix.errors import DataError
 from separatrix.linalg.arrays import Bools, Features, Floats
 from separatrix.tables.coding import Coding, Slot
-from separatrix.tables.columns import Column, filled, typical_value
+from separatrix.tables.columns import Column
 from separatrix.tables.expressions import evaluate, evaluate_numbers
-from separatrix.tables.formula import Formula, Variable, columns_of, expand
+from separatrix.tables.formula import Formula, Variable, categorical_columns, columns_of, expand
 from separatrix.tables.notes import Notes
-from separatrix.tables.values import Categories, Values, is_missing
+from separatrix.tables.values import Categories, Values, filled, is_missing, typical_value
 
 MAX_WIDTH = 20_000_001
 INTERCEPT = "(Intercept)"
@@ -72,7 +72,7 @@ class Encoding:
             first = 0 if (pairs.indices == 0).any() else 1
             return replace(self, indices=(first, max(pairs.shape[1], first + 1)))
         predictors = set(formula.predictor_columns)
-        labels = set(columns_of(v for v in formula.variables if v.is_categorical))
+        labels = categorical_columns(formula.variables)
         columns = []
         for column in self.columns:
             values, fill = inputs[column.name], None
@@ -188,10 +188,7 @@ class Encoding:
             agrees &= "pairs" not in kinds.values()
             for variable, coding in zip(formula.variables, self.codings, strict=True):
                 degree = 0 if variable.is_raw else variable.degree or 0
-                agrees &= (len(coding.centres), len(coding.norms)) == (
-                    degree,
-                    degree + bool(degree),
-                )
+                agrees &= len(coding.centres) == degree == len(coding.norms) - bool(degree)
                 agrees &= all(norm > 0 for norm in coding.norms) and coding.levels != ()
                 is_text = kinds.get(variable.label) in ("text", "logical")
                 agrees &= coding.levels is not None or not is_text

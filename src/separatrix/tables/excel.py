@@ -1,7 +1,5 @@
 """One sheet of a workbook as a table of text, so that it is cleaned just as a CSV file is."""
 
-from itertools import chain, islice
-
 import fastexcel
 import polars as pl
 
@@ -22,13 +20,13 @@ def open_workbook(name: str, content: bytes, reading: Reading) -> Table:
             f"{name} is not a workbook that can be read ({str(error).splitlines()[0]}). "
             "If it is a zip archive, unpack it. A model file comes before the data."
         ) from None
-    rows = [[(cell or "").strip() for cell in row] for row in cells.head(layout.HEAD_ROWS).rows()]
+    head = cells.head(layout.HEAD_ROWS)
+    rows = [[(cell or "").strip() for cell in row] for row in head.rows()]
     header = layout.find_header(rows)
     if header is None:
         raise DataError(f"The sheet {quoted(sheet)} of {name} is empty.")
     columns, repeated = layout.name_columns(layout.header_cells(rows, header))
-    sample = pl.Series(list(islice(chain(*rows[header + 1 :]), 5000)), dtype=pl.String)
-    notation = Notation.of(sample, reading.decimal, doubts_points=False)
+    notation = Notation.of(layout.sample_cells(rows, header), reading.decimal, doubts_points=False)
     if notation.decimal == ",":
         cells = _with_decimal_commas(book, sheet, cells)
     body = cells.slice(header + 1)[:, : len(columns)]

@@ -92,6 +92,8 @@ def _not_arithmetic(node: Node) -> str:
 
 def evaluate(node: Node, inputs: Mapping[str, Values]) -> Values:
     """Missing values stay missing, and undefined results are NaN or infinite."""
+    if isinstance(node, Name):
+        return inputs[node.text]
     with np.errstate(all="ignore"):
         return _evaluate(node, inputs)
 

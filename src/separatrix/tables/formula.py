@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from separatrix.errors import DataError
@@ -53,8 +54,18 @@ def columns_of(variables: Iterable[Variable]) -> list[str]:
     return list(dict.fromkeys(column for variable in variables for column in variable.columns))
 
 
+def categorical_columns(variables: Iterable[Variable]) -> set[str]:
+    """The columns that are inside a C(), where numbers are labels."""
+    return set(columns_of(variable for variable in variables if variable.is_categorical))
+
+
 def expand(text: str, dot: Sequence[str] = ()) -> Formula:
     """Parse `text`, with "." standing for the columns in `dot`."""
+    return _expand(text, tuple(dot))
+
+
+@lru_cache(maxsize=1)  # Each step of a fit, and each fold, asks for the same one.
+def _expand(text: str, dot: tuple[str, ...]) -> Formula:
     left, right = grammar.parse(text)
     if isinstance(left, Call) and left.function == "cbind":
         if len(left.arguments) != 2 or left.keywords:
@@ -112,6 +123,11 @@ class _Algebra:
             case Call("offset", (inner,), ()) if sign == 1:
                 self.offsets[_plain_variable(inner)] = None
                 return {}
+            case Chain(Name(), (("^", _),)):
+                raise DataError(
+                    f"In a formula ^ crosses terms, so {written(node)[:80]} would change nothing. "
+                    f"For a power, write I({written(node)[:80]})."
+                )
             case Chain(first, (("^", power),)):
                 return self.power(self.terms(first, 0), _whole(power, "A power of terms", 10**6))
             case Chain(first, rest) if rest[0][0] in "+-":
@@ -177,8 +193,9 @@ def _too_large() -> DataError:
 
 
 def _plain_variable(node: Node) -> Variable:
-    label = node.text if isinstance(node, Name) else written(node)
-    return Variable(label, node, tuple(columns_in(node)))
+    if isinstance(node, Name):
+        return Variable(node.text, node, (node.text,))
+    return Variable(written(node), node, tuple(columns_in(node)))
 
 
 def _variable(node: Node) -> Variable:

@@ -12,6 +12,7 @@ from separatrix.errors import DataError
 from separatrix.linalg import pool
 from separatrix.linalg.cluster import computed, is_dask
 from separatrix.tables import layout
+from separatrix.tables.account import FRAME
 from separatrix.tables.cells import Notation, number_text
 from separatrix.tables.options import Reading
 from separatrix.tables.table import Batch, Places, Table
@@ -19,7 +20,7 @@ from separatrix.tables.table import Batch, Places, Table
 _BATCH_CELLS = 1 << 22
 
 
-def open_frame(data: Any, reading: Reading, name: str = "The table") -> Table:
+def open_frame(data: Any, reading: Reading, name: str = FRAME) -> Table:
     if is_dask(data) and hasattr(data, "columns"):
         return _open_dask(data, reading)
     if is_pandas_dataframe(data):
@@ -27,7 +28,12 @@ def open_frame(data: Any, reading: Reading, name: str = "The table") -> Table:
         n_rows = len(data)
 
         def part(positions: list[int], start: int, size: int) -> list[pl.Series]:
-            return [_from_pandas(data.iloc[start : start + size, j]) for j in positions]
+            rows = data if start == 0 and size >= n_rows else data.iloc[start : start + size]
+            # Taking each column by its position costs more than walking past a few others.
+            if 3 * len(positions) < len(labels):
+                return [_from_pandas(rows.iloc[:, j]) for j in positions]
+            every = [column for _, column in rows.items()]
+            return [_from_pandas(every[j]) for j in positions]
 
     else:
         # Some programs write Parquet's text as bytes.
@@ -48,7 +54,7 @@ def open_frame(data: Any, reading: Reading, name: str = "The table") -> Table:
             parts = part([position[column] for column in wanted], start, size)
             yield Batch(pl.DataFrame(dict(zip(wanted, parts, strict=True))), Places(start))
 
-    notation = Notation(reading.decimal, reading.decimal is not None, reading.decimal == ",")
+    notation = Notation.named(reading.decimal)
     return Table(name, columns, batches, notation, repeated=repeated, n_rows=n_rows)
 
 
@@ -113,7 +119,8 @@ def _from_pandas(column: Any) -> pl.Series:
         )
     except TypeError:
         raise DataError(
-            f"Column {column.name!r} holds lists or other containers. Give it one value a cell."
+            f"Column {column.name!r} holds lists or other containers. "
+            "Give it one value a cell, or remove it from the formula."
         ) from None
     texts = [number_text(v) if isinstance(v, float) else str(v) for v in distinct]
     values = pl.Series([*texts, None], dtype=pl.String).gather(np.asarray(codes, np.int64))

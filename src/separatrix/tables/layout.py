@@ -3,7 +3,8 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 
 import polars as pl
 
@@ -18,6 +19,10 @@ _NUMBER = re.compile(r"[-+−(]?[$€£]?[.,]?\d[\d.,' ]*([eE][-+]?\d+)?[)%]?")
 Grid = Sequence[Sequence[str]]
 
 
+def sample_cells(rows: Grid, header: int) -> Iterator[str]:
+    return islice(chain(*rows[header + 1 :]), 5000)
+
+
 def find_header(rows: Grid) -> int | None:
     """The position of the row that names the columns, below any titles. Cells come stripped."""
     # A row of names often leaves its first cell empty, above the row labels.
@@ -29,7 +34,7 @@ def find_header(rows: Grid) -> int | None:
     header, *below = [i for i, count in enumerate(filled) if 2 * count > usual]
 
     # A wide title, or a row of group names, gives way to a row of words that tops the numbers.
-    sample = [rows[i] for i in below[-20:]]
+    sample = [rows[i][:200] for i in below[-20:]]
     votes = Counter(j for row in sample for j, cell in enumerate(row) if _NUMBER.fullmatch(cell))
     numeric = [j for j, count in votes.items() if 2 * count > len(sample)]
     for i in below[:10]:
@@ -39,13 +44,18 @@ def find_header(rows: Grid) -> int | None:
         is_words = all(j < len(row) and _is_word(row[j]) for j in numeric if j or row[0])
         starts_afresh = not filled[i - 1] and filled[i] == filled[header] and row != rows[header]
         follows_comment = rows[header][0].startswith(("# ", "## "))
-        if (
-            is_words
-            and any(row[j] for j in numeric)
-            and (filled[i] > filled[header] or starts_afresh or follows_comment)
+        follows_groups = filled[i] == filled[header] and _has_repeats(rows[header])
+        is_better = filled[i] > filled[header] or starts_afresh or follows_comment
+        if any(row[j] for j in numeric if is_words) and (
+            is_better or (follows_groups and not _has_repeats(row))
         ):
             header = i
     return header
+
+
+def _has_repeats(row: Sequence[str]) -> bool:
+    names = list(filter(None, row))
+    return len(set(names)) < len(names)
 
 
 def _is_word(cell: str) -> bool:

@@ -17,8 +17,8 @@ class Notes:
 
     def add(self, rows: Bools, reason: str, cells: pl.Series | None = None) -> None:
         """Mark `rows`. Each one's value in `cells` follows the reason."""
-        new: Any = np.flatnonzero(rows & ~self.noted)
-        if len(new):
+        if rows.any():
+            new: Any = np.flatnonzero(rows & ~self.noted)
             self.noted[new] = True
             said = reason if cells is None else f"{reason}: " + cells.gather(new).cast(pl.String)
             self.text = self.text.scatter(new, said)

@@ -3,9 +3,9 @@
 import codecs
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from numbers import Number
-from typing import Any, TypedDict
+from typing import Any, Self, TypedDict
 
 from separatrix.errors import DataError
 
@@ -36,7 +36,26 @@ class Reading:
     #: What to do with spellings that differ only in letter case: "auto", "keep" or "merge".
     letter_case: str = "auto"
 
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> Self:
+        """From the keywords that a public function did not know, which may be anything."""
+        known = [field.name for field in fields(cls)]
+        for name in sorted(options.keys() - known):
+            raise TypeError(
+                f"There is no option {name!r}. Besides those that help() lists, the options for "
+                f"reading a table are {', '.join(known)}."
+            )
+        return cls(**{name: value for name, value in options.items() if value is not None})
+
     def __post_init__(self) -> None:
+        for name in ("separator", "encoding", "date_format"):
+            if not isinstance(value := getattr(self, name), str | None):
+                raise DataError(f"{name} must be text, not {value!r}.")
+        if self.date_format is not None and "%" not in self.date_format:
+            raise DataError(
+                f"A date format is written with %d, %m and %Y, as in "
+                f"{option('date_format', '%d/%m/%Y')}, unlike {self.date_format!r}."
+            )
         if self.separator in ("\\t", "tab"):
             object.__setattr__(self, "separator", "\t")
         if self.na_values is not None:

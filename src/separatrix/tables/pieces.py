@@ -9,7 +9,8 @@ import polars as pl
 
 from separatrix.errors import DataError
 from separatrix.linalg import cluster
-from separatrix.linalg.disk import Disk, memory_allowed
+from separatrix.linalg.disk import Disk
+from separatrix.linalg.memory import memory_allowed
 from separatrix.linalg.spread import Spread, each
 from separatrix.tables import folders, frames
 from separatrix.tables.options import Reading

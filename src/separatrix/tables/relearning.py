@@ -6,18 +6,18 @@ Each function takes `rows`: for each piece, the columns and the weights of the r
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from separatrix.linalg.arrays import Floats
 from separatrix.linalg.spread import Spread, total
-from separatrix.tables.coding import Coding
-from separatrix.tables.columns import filled
+from separatrix.tables.coding import Coding, moments
 from separatrix.tables.encoding import Encoding
 from separatrix.tables.expressions import evaluate_numbers
-from separatrix.tables.formula import Variable, columns_of
-from separatrix.tables.values import Values, as_categories
+from separatrix.tables.formula import Variable, categorical_columns
+from separatrix.tables.values import Values, as_categories, filled
 
 _Used = tuple[Mapping[str, Values], Floats | None]
 _BITS = 11
@@ -26,7 +26,7 @@ _SIGN = np.uint64(1 << 63)
 
 def with_fills(encoding: Encoding, rows: Spread) -> Encoding:
     """The median of numbers, and the commonest of categories."""
-    labels = set(columns_of(v for v in encoding.formula.variables if v.is_categorical))
+    labels = categorical_columns(encoding.formula.variables)
     columns = [column for column in encoding.columns if column.fill is not None]
     discrete = [c for c in columns if c.kind in ("text", "logical") or c.name in labels]
     fills = _medians([c.name for c in columns if c not in discrete], rows)
@@ -84,16 +84,13 @@ def _histograms(used: _Used, names: Sequence[str], found: np.ndarray, shift: int
 
 
 def with_polynomials(encoding: Encoding, rows: Spread) -> Encoding:
-    """Stieltjes' procedure, with one pass for each degree."""
+    """This takes one pass for each degree."""
     fills = {column.name: column.fill for column in encoding.columns}
     codings = list(encoding.codings)
     for place, variable in enumerate(encoding.formula.variables):
         if degree := len(codings[place].centres):
-            centres, norms = list[float](), list[float]()
-            for _ in range(degree + 1):
-                square, moment = total(_moments, rows, variable, fills, centres, norms)
-                centres, norms = [*centres, moment / square], [*norms, square**0.5]
-            codings[place] = Coding(None, tuple(centres[:-1]), tuple(norms))
+            sums = partial(total, _moments, rows, variable, fills)
+            codings[place] = Coding.orthonormal(degree, sums)
     return replace(encoding, codings=tuple(codings))
 
 
@@ -104,12 +101,6 @@ def _moments(
     centres: Sequence[float],
     norms: Sequence[float],
 ) -> tuple[float, float]:
-    """The sums of p² and x p², where p is the next polynomial before it is scaled."""
     inputs = {name: filled(used[0][name], fills[name]) for name in variable.columns}
     x = evaluate_numbers(variable.expression, inputs)
-    x = x[np.isfinite(x)]  # Any other row is reported when it is encoded.
-    previous, current = np.zeros(len(x)), np.ones(len(x))
-    for centre, norm in zip(centres, norms, strict=True):
-        current = current / norm
-        previous, current = current, (x - centre) * current - norm * previous
-    return float(current @ current), float(x @ current**2)
+    return moments(x[np.isfinite(x)], centres, norms)  # Other rows are reported when encoded.

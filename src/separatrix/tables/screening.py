@@ -1,5 +1,6 @@
 """Columns that "." should not bring in, and a last row that only adds up the others."""
 
+import math
 import re
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -35,7 +36,7 @@ def reason_to_leave_out(
     name: str, values: Values, kind: str, whole: Counts | None = None
 ) -> Remark | None:
     gaps = is_missing(values)
-    n_rows, n_known = (whole.n_rows, whole.n_known) if whole else (len(gaps), int((~gaps).sum()))
+    n_rows, n_known = whole[:2] if whole else (len(gaps), len(gaps) - np.count_nonzero(gaps))
     if 2 * n_known < n_rows:
         text = f"mostly missing ({n_rows - n_known:,} of {n_rows:,} rows)"
         return Remark(name, "mostly_missing", text)
@@ -60,7 +61,7 @@ def has_one_category(values: Values) -> bool:
 
 def _is_counter(name: str, numbers: np.ndarray, whole: Counts | None) -> bool:
     """Distinct whole numbers that count up, fill a range, or are named like an identifier."""
-    if len(numbers) < 3 or (numbers != np.floor(numbers)).any():
+    if len(numbers) < 3 or numbers[0] % 1 or (numbers != np.floor(numbers)).any():
         return False
     is_named = _COUNTER_NAME.search(name) is not None
     if whole:
@@ -79,10 +80,12 @@ def reject_row_of_sums(inputs: Mapping[str, Values], places: Places) -> None:
     for name, values in inputs.items():
         if isinstance(values, np.ndarray) and len(values) > 5 and not np.isnan(values[-1]):
             above = values[:-1]
-            total = np.nansum(above)
-            is_telling = np.count_nonzero(np.nan_to_num(above[:1000])) > 4
-            is_telling = is_telling and abs(total) > 2 * np.nanmax(np.abs(above))
-            if is_telling and np.isclose(values[-1], total, rtol=1e-5, atol=0):
+            total = np.add.reduce(above, where=~np.isnan(above))
+            if (
+                math.isclose(values[-1], total, rel_tol=1e-5)
+                and np.count_nonzero(np.nan_to_num(above[:1000])) > 4
+                and abs(total) > 2 * np.nanmax(np.abs(above))
+            ):
                 sums.append(name)
     if sums and (len(sums) > 1 or len(inputs[sums[0]]) > 20):
         values = inputs[sums[0]]

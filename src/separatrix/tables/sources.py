@@ -6,6 +6,7 @@ import gzip
 import io
 import lzma
 import os
+import re
 import sys
 import zlib
 from collections.abc import Iterator
@@ -20,11 +21,12 @@ from narwhals.dependencies import is_pandas_dataframe
 
 from separatrix.errors import DataError
 from separatrix.tables import delimited, folders, frames, libsvm
+from separatrix.tables.account import STREAM
 from separatrix.tables.options import Reading, option
 from separatrix.tables.table import Table
 
 STANDARD_INPUT = "-"
-_COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh9": bz2, b"\xfd7zXZ": lzma}
+_COMPRESSIONS: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh[1-9]": bz2, rb"\xfd7zXZ": lzma}
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -84,7 +86,7 @@ def open_table(data: Any, reading: Reading) -> Iterator[Table]:
         yield folders.open_folder(path, partial(open_table, reading=reading))
         return
 
-    name = path.name if path else "The input"
+    name = path.name if path else STREAM
     with ExitStack() as stack:
         if path is not None:
             stream = stack.enter_context(_open_path(path))
@@ -98,7 +100,9 @@ def open_table(data: Any, reading: Reading) -> Iterator[Table]:
             yield _open_stream(name, stream, path, reading, stack)
         except UnicodeError:
             raise _not_text(name, reading) from None
-        except (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError) as error:
+        except (EOFError, zlib.error, lzma.LZMAError, OSError) as error:
+            if getattr(error, "errno", None):  # The system's fault, and not a decompressor's.
+                raise
             raise DataError(f"{name} is damaged or cut short ({error}). Copy it again.") from None
         except pl.exceptions.PolarsError as error:
             raise DataError(f"{name} could not be read: {str(error).splitlines()[0]}") from None
@@ -118,7 +122,7 @@ def _open_stream(
     name: str, stream: Any, path: Path | None, reading: Reading, stack: ExitStack
 ) -> Table:
     for magic, compression in _COMPRESSIONS.items():
-        if stream.peek(8).startswith(magic):
+        if re.match(magic, stream.peek(8)):
             stream, path = stack.enter_context(compression.open(stream)), None
             break
     start = stream.peek(8)[:8]
@@ -142,6 +146,7 @@ def _open_stream(
 
 def _not_text(name: str, reading: Reading) -> DataError:
     return DataError(
-        f"{name} is not {reading.encoding} text. Save it as CSV UTF-8, or name its encoding: "
-        f"{option('encoding', 'cp1252')} for Western Windows, utf-16 for Excel's Unicode text."
+        f"{name} is not {reading.encoding} text, Parquet or a workbook. Save it as CSV UTF-8, or "
+        f"name its encoding: {option('encoding', 'cp1252')} for Western Windows, utf-16 for "
+        "Excel's Unicode text."
     )

@@ -13,19 +13,22 @@ from separatrix.tables.account import counted, listing, quoted
 from separatrix.tables.options import option
 from separatrix.tables.values import MISSING, Categories
 
-_INVISIBLE = r"[\x00\u00ad\u200b\u200e\u200f\u2060\ufeff]"
+_INVISIBLE = re.compile(r"[\x00\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 _WHOLE_NUMBER = re.compile(r"(?a)0*([1-9]\d*|0)(\.0+)?")
 
 
 def tidy_categories(text: pl.Series) -> Categories:
     """Spaces around a cell, invisible marks, and how its accents are stored mean nothing."""
-    dtype = text.dtype
-    distinct = dtype.categories if isinstance(dtype, pl.Enum) else text.drop_nulls().unique()
-    codes = text.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).fill_null(MISSING)
-    tidy = distinct.str.replace_all(_INVISIBLE, "").str.strip_chars().str.normalize("NFC").to_list()
+    if is_declared := isinstance(text.dtype, pl.Enum):
+        distinct = text.dtype.categories.to_list()
+    else:
+        distinct = [cell for cell in text.unique().to_list() if cell is not None]
+    tidy = [unicodedata.normalize("NFC", _INVISIBLE.sub("", cell).strip()) for cell in distinct]
     levels = list(dict.fromkeys(filter(None, tidy)))
-    if text.dtype != pl.Enum:
+    if not is_declared:
         levels.sort(key=_alphabetical)
+    codes = text.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32)
+    codes = codes.fill_null(MISSING) if codes.has_nulls() else codes
     return Categories(Categories(codes.to_numpy(), tuple(tidy)).codes_in(levels), tuple(levels))
 
 

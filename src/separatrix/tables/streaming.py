@@ -27,13 +27,13 @@ from separatrix.tables.digest import Digest
 from separatrix.tables.doubts import TEXT_MARKERS
 from separatrix.tables.encoding import Design, Encoding
 from separatrix.tables.expressions import evaluate, evaluate_numbers
-from separatrix.tables.formula import columns_of
 from separatrix.tables.notes import Notes
 from separatrix.tables.options import Reading, require_choice
 from separatrix.tables.pieces import pieces_of
 from separatrix.tables.response import Response
 from separatrix.tables.table import Batch, Places, Table, reject_totals_row
-from separatrix.tables.values import Values, as_categories, is_missing
+from separatrix.tables.usable import MISSING_RULES, UsableRows, reject_gaps
+from separatrix.tables.values import Values, as_categories
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,19 +87,17 @@ def prepare(
     known: Encoding | None = None,
 ) -> SpreadDataset:
     """`known` is the encoding of an earlier fit to the same table."""
-    require_choice("missing", missing, ("drop", "impute", "error"))
+    require_choice("missing", missing, MISSING_RULES)
     if not (weights is None or isinstance(weights, str)):
         raise DataError(f"{table.name} is not held in memory, so weights must name a column of it.")
     stand_in = _StandIn(**vars(table), data=data, reading=reading)
     options: Any = {"event": event, "weights": weights, "missing": missing.replace("error", "drop")}
-    dot, census = (
-        None if known is None else known.dot,
-        Census(stand_in.digests, reading, table.notation),
-    )
+    options["dot"] = None if known is None else known.dot
+    census = Census(stand_in.digests, reading, table.notation)
     while True:
         stand_in.remarks = list(table.remarks)
         try:
-            rows = dataset.prepare(text, stand_in, reading, dot=dot, census=census, **options)
+            rows = dataset.prepare(text, stand_in, reading, census=census, **options)
         except DataError:
             if census.take():  # The fault may be the sample's alone.
                 continue
@@ -130,8 +128,8 @@ def prepare(
             )
         digest.add(new)
 
-    for name, row in tally.first_gaps.items() if missing == "error" else ():
-        raise dataset.missing_values(name, tally.missing[name], digest.place(row))
+    if missing == "error":
+        reject_gaps(tally.missing, tally.first_gaps, digest.place)
     return _spread(rows, encoding, blocks, tally, digest)
 
 
@@ -184,56 +182,38 @@ class _Plan:
 
     def used(self, piece: Batch) -> tuple[Mapping[str, Values], Any]:
         """The columns and weights of the rows that a fit uses."""
-        return self._clean(piece, 0)[:2]
+        used = self._usable(piece)[0]
+        return used.inputs, used.weight
 
-    def _clean(self, piece: Batch, first: int) -> tuple[dict[str, Values], Any, Ints, _Tally]:
-        formula, n_rows = self.encoding.formula, piece.frame.height
-        inputs, unread = self._read(piece)
+    def _usable(self, piece: Batch) -> tuple[UsableRows, Notes]:
+        """Also returns why any rows could not be read."""
+        reader = ColumnReader(self.reading, self.notation, piece.places)
+        # One piece's dates must not be read in another order than the rest.
+        reader.date_formats = {name: column.date_format for name, column in self.columns.items()}
+        unread = Notes(piece.frame.height)
+        inputs = {
+            name: reader.read(column, piece.frame[self.source[name]], unread)
+            for name, column in self.columns.items()
+        }
+        rules = self.encoding.formula, self.weights, self.imputes
+        return UsableRows.among(inputs, ~unread.noted, *rules, piece.places), unread
+
+    def encode(self, piece: Batch, first: int) -> _Block:
+        used, unread = self._usable(piece)
         strangers = {
             unread.text[int(row)].partition(":")[0]: first + row
             for row in np.flatnonzero(unread.noted)[:1]
         }
-        required = {*columns_of([*formula.response, *formula.offsets]), self.weights}
-        gaps = {name: gap for name, values in inputs.items() if (gap := is_missing(values)).any()}
-        fatal = {name: gap for name, gap in gaps.items() if not self.imputes or name in required}
-        keep = ~np.any([unread.noted, *fatal.values()], axis=0)
-        n_complete = int(keep.sum())
-        weight = dataset.as_weights(self.weights, inputs, n_rows)
-        keep &= dataset.has_weight(formula, inputs, weight, keep, piece.places)
-        positions = np.flatnonzero(keep)
-        if len(positions) < n_rows:
-            inputs = {name: values[positions] for name, values in inputs.items()}
-            weight = None if weight is None else weight[positions]
-        tally = _Tally(
-            [],
-            n_complete,
-            Counter({name: int(gap.sum()) for name, gap in fatal.items()}),
-            Counter({name: n for name, gap in gaps.items() if (n := int(gap[keep].sum()))}),
-            strangers,
-            {name: first + int(gap.argmax()) for name, gap in fatal.items()},
-        )
-        return inputs, weight, positions, tally
-
-    def encode(self, piece: Batch, first: int) -> _Block:
-        inputs, weight, positions, tally = self._clean(piece, first)
-        notes = Notes(len(positions))
-        y, trials = self._outcome(inputs, notes)
-        design = self.encoding.apply(inputs, notes)
+        notes = Notes(len(used.positions))
+        y, trials = self._outcome(used.inputs, notes)
+        design = self.encoding.apply(used.inputs, notes)
         for row in notes.text.arg_unique() if notes.noted.any() else ():
             if notes.noted[row]:
-                tally.strangers[notes.text[row]] = first + positions[row]
-        tally.extents.append(Extent.of(design.X))
-        return _Block(design.X, design.offset, y, trials, weight, tally)
-
-    def _read(self, piece: Batch) -> tuple[dict[str, Values], Notes]:
-        reader = ColumnReader(self.reading, self.notation, piece.places)
-        # One piece's dates must not be read in another order than the rest.
-        reader.date_formats = {name: column.date_format for name, column in self.columns.items()}
-        notes = Notes(piece.frame.height)
-        return {
-            name: reader.read(column, piece.frame[self.source[name]], notes)
-            for name, column in self.columns.items()
-        }, notes
+                strangers[notes.text[row]] = first + used.positions[row]
+        first_gaps = {name: first + row for name, row in used.first_gaps.items()}
+        counts = used.n_complete, used.missing, used.filled
+        tally = _Tally([Extent.of(design.X)], *counts, strangers, first_gaps)
+        return _Block(design.X, design.offset, y, trials, used.weight, tally)
 
     def _outcome(self, inputs: Mapping[str, Values], notes: Notes) -> tuple[Any, Any]:
         sides = [variable.expression for variable in self.encoding.formula.response]

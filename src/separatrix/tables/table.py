@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 import polars as pl
 
 from separatrix.errors import DataError
+from separatrix.linalg import pool
 from separatrix.tables.account import Remark, listing, quoted
 from separatrix.tables.cells import Notation, plain_numbers
 from separatrix.tables.grammar import written_name
@@ -94,20 +95,9 @@ class Table:
         return found
 
     def _no_such_column(self, name: str) -> str:
-        problem = f"{self.name} has no column {quoted(name)}."
-        folded = {column.casefold(): column for column in self.columns}
-        wanted = name.casefold()[:200]
-        close = difflib.get_close_matches(wanted, folded, 1)
-        close = close or [column for column in folded if len(wanted) > 2 and wanted in column]
-        close = close or [column for column in folded if wanted in re.split(r"\W+", column)]
-        if close:
-            problem += f" Did you mean {written_name(folded[close[0]])}?"
-        problem += f" Its columns are {listing(map(quoted, self.columns), 20)}."
-        if 2 * sum(bool(re.fullmatch(r"[-+\d.,e]+", c)) for c in self.columns) >= len(self.columns):
-            problem += " Those look like values: add a first row that names the columns."
-        elif len(self.columns) == 1 and " " in self.columns[0]:
-            problem += f" If spaces separate the cells, use {option('separator', ' ')}."
-        return problem
+        columns = listing(map(quoted, self.columns), 20) or "none"
+        advice = _near_miss(name, self.columns) + _misreading(self.columns)
+        return f"{self.name} has no column {quoted(name)}.{advice} Its columns are {columns}."
 
     def read(self, columns: Sequence[str]) -> Batch:
         """All rows of the chosen columns, for a fit."""
@@ -129,14 +119,35 @@ class Table:
         """Hold measurements as numbers, which take a quarter of the memory of their text."""
         if self.notation.decimal != ".":
             return frame
-        measured = [
-            column.name
-            for column in frame.head(200)
-            if column.dtype == pl.String
-            and column.filter(column.str.contains(r"^-?\d+\.\d+$")).n_unique() > 100
-        ]
-        numbers = (plain_numbers(frame[name], self.notation) for name in measured)
+        texts = [name for name, kind in frame.schema.items() if kind == pl.String]
+        first = pl.col(texts).head(200)
+        counts = frame.select(first.filter(first.str.contains(r"^-?\d+\.\d+$")).n_unique())
+        measured = [frame[count.name] for count in counts if count.item() > 100]
+        numbers = pool.run(lambda column: plain_numbers(column, self.notation), measured)
         return frame.with_columns(column for column in numbers if column is not None)
+
+
+def _near_miss(name: str, columns: Sequence[str]) -> str:
+    folded = {column.casefold(): column for column in columns if len(column) < 200}
+    wanted = name.casefold()[:200]
+    close = difflib.get_close_matches(wanted, folded, 1)
+    close = close or [column for column in folded if len(wanted) > 2 and wanted in column]
+    close = close or [column for column in folded if wanted in re.split(r"\W+", column)]
+    return f" Did you mean {written_name(folded[close[0]])}?" if close and columns[1:] else ""
+
+
+def _misreading(columns: Sequence[str]) -> str:
+    """What names like these suggest has gone wrong with the whole file."""
+    numbers = [name for name in columns if re.fullmatch(r"[-+]?\d[-+\d.,e]*", name)]
+    if columns and re.match(r'[\[{]+("|$)|<[!?a-z]', columns[0]):
+        return " It looks like JSON or markup. Save the table as CSV."
+    if 2 * len(numbers) >= max(len(columns), 1) or any("." in name for name in numbers):
+        return " Its first row looks like values: add one that names the columns."
+    if len(columns) == 1 and (mark := re.search(r"[,;|]|[^\w\s\"'().-]| ", columns[0])):
+        if mark[0] in ",;|":
+            return " Each line was read as one cell. Remove any quotes around whole lines."
+        return f" If {mark[0]!r} separates the cells, use {option('separator', mark[0])}."
+    return ""
 
 
 def stacked(*frames: pl.DataFrame) -> pl.DataFrame:
@@ -166,14 +177,12 @@ def loosely(name: str) -> str:
 def reject_totals_row(last: Batch) -> None:
     """A label such as "Total" near the bottom, which no row above has, marks a row of sums."""
     foot = max(last.frame.height - 3, 1)
-    for position, column in enumerate(last.frame.slice(foot)):
-        if column.dtype != pl.String or position > 20:
-            continue
+    for position, column in enumerate(last.frame[:, :21].slice(foot)):
         pattern = _TOTAL if position else _TOTAL_OR_MEAN
-        for row in column.str.contains(pattern).arg_true():
-            if (last.frame[column.name] == column[row]).sum() == 1:
+        for row, cell in enumerate(column.to_list() if column.dtype == pl.String else ()):
+            if re.search(pattern, cell or "") and (last.frame[column.name] == cell).sum() == 1:
                 raise DataError(
-                    f"Column {quoted(column.name)} has {quoted(column[row])} in "
+                    f"Column {quoted(column.name)} has {quoted(cell)} in "
                     f"{last.places(foot + row)}, so that row looks like totals, not data. "
                     "Remove it from the table."
                 )

@@ -102,3 +102,31 @@ def _loosely(text: str) -> float | str:
         return float({"true": "1", "false": "0"}.get(text, text))
     except ValueError:
         return text
+
+
+def typical_value(values: Values, weight: np.ndarray | None, *, is_label: bool) -> float | str:
+    """What fills a gap: the median of numbers, and the commonest of categories."""
+    if is_label or not isinstance(values, np.ndarray):
+        categories = as_categories(values)
+        code = int(np.argmax(categories.counts(weight)))
+        if isinstance(values, Categories):
+            return categories.levels[code]
+        return float(code if isinstance(values, Truths) else categories.levels[code])
+    known = ~np.isnan(values)
+    if weight is None:
+        return float(np.median(values[known]))
+    order = np.argsort(values[known])
+    below = np.cumsum(weight[known][order])
+    middle = [np.searchsorted(below, below[-1] / 2, side) for side in ("left", "right")]
+    return float(values[known][order[middle]].mean())
+
+
+def filled(values: Values, fill: float | str | None) -> Values:
+    if fill is None or not (gaps := is_missing(values)).any():
+        return values
+    if isinstance(values, Categories):
+        levels = tuple(dict.fromkeys([*values.levels, str(fill)]))
+        return Categories(np.where(gaps, levels.index(str(fill)), values.codes), levels)
+    if isinstance(values, Truths):
+        return Truths(filled(values.numbers, fill))
+    return np.where(gaps, float(fill), values)
