@@ -50,7 +50,10 @@ def sample(n_rows=300, n_columns=5, n_classes=2):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(n_rows, n_columns))
     score = X[:, 0] + X[:, 1] * X[:, 2] + rng.normal(size=n_rows) / 2
-    return X, np.digitize(score, np.quantile(score, np.arange(1, n_classes) / n_classes))
+    if n_classes == 2:
+        return X, (score > np.median(score)) * 1
+    # Each class has a side of its own, so that a hyperplane can set it against the rest.
+    return X, np.column_stack([score, X[:, 3 : 2 + n_classes]]).argmax(axis=1)
 
 
 def close(actual, expected, tolerance=1e-12):

@@ -120,3 +120,10 @@ def test_comparison():
     assert_nothing_is_cut_off(ax)
     paired = drawn(plots.comparison(compared, paired=True), "estimate")
     assert [each.get_xdata()[0] for each in paired] == pytest.approx(np.array(errors) - min(errors))
+
+
+def test_a_search_with_several_scores_draws_the_one_that_chose():
+    X, scores = np.arange(20.0)[:, None], ["accuracy", "roc_auc"]
+    search = sx.PathSearchCV(sx.SVC(), {"C": [1, 2]}, 2, scores, refit="roc_auc")
+    ax = sx.plots.tuning(search.fit(X, np.arange(20) % 3 == 0))
+    assert ax.get_ylabel() == "Cross-validated roc_auc"

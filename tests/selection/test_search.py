@@ -161,3 +161,10 @@ def test_a_scoring_function_may_return_several_scores_and_ignore_weights():
     for key in ("mean_test_spread", "mean_test_hits"):
         assert ours.cv_results_[key] == pytest.approx(theirs.cv_results_[key])
     assert (ours.best_index_, ours.score(X, y)) == (theirs.best_index_, theirs.score(X, y))
+
+
+@pytest.mark.parametrize("missing", [None, np.nan])
+def test_a_missing_group_is_named(missing):
+    X, groups = np.arange(12.0)[:, None], np.array([1, 2, missing, 3] * 3)
+    with pytest.raises(sx.DataError, match="group is missing in row 2"):
+        sx.PathSearchCV(sx.SVC(), {"C": [1]}, cv=2).fit(X, np.arange(12) % 2, groups=groups)

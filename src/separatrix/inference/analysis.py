@@ -172,8 +172,10 @@ class Inference:
         if terms is None:
             terms = self._droppable_terms()
         chosen = [terms] if isinstance(terms, str) else list(terms)
-        for term in set(chosen).difference(self.terms):
-            raise ValueError(f"There is no term {term!r}. The terms are {list(self.terms)[:50]}.")
+        for term in chosen:
+            if term not in self.terms:
+                known = list(self.terms)[:50]
+                raise ValueError(f"There is no term {term!r}. The terms are {known}.")
         with self._threads():
             return ratios.term_tests(self.sample, {term: self.terms[term] for term in chosen})
 

@@ -96,7 +96,8 @@ def _sample(
         copies=copies,
         trials=trials,
         share=frequency / frequency.sum(),
-        class_weighted=not np.allclose(loss.weight, frequency, rtol=1e-12, atol=0),
+        class_weighted=fitted.class_weight is not None
+        and not np.allclose(loss.weight, frequency, rtol=1e-12, atol=0),
         sampling_weighted=weighted,
         n_used=len(rows),
         n_copies=float(copies.sum()),
@@ -110,9 +111,16 @@ def _whole(
     n_used, n_copies, class_weighted = total(
         lambda part: part and (part.n_used, part.n_copies, part.class_weighted), parts
     )
-    by_row = (each(getattr, parts, name) for name in ("rows", "copies", "trials", "share"))
-    facts = bool(class_weighted), weighted, n_used, n_copies, parts
-    return Sample(*_fit_to_rows(fitted, basis, X, loss), X.shape[0], *by_row, *facts)  # type: ignore[call-arg]
+    return Sample(
+        *_fit_to_rows(fitted, basis, X, loss),
+        n_rows=X.shape[0],
+        **{name: each(getattr, parts, name) for name in ("rows", "copies", "trials", "share")},
+        class_weighted=bool(class_weighted),
+        sampling_weighted=weighted,
+        n_used=n_used,
+        n_copies=n_copies,
+        parts=parts,
+    )
 
 
 def _fit_to_rows(

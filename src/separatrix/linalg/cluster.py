@@ -16,7 +16,7 @@ import numpy as np
 
 from separatrix.errors import DataError
 from separatrix.linalg import pool
-from separatrix.linalg.disk import memory_allowed
+from separatrix.linalg.memory import memory_allowed
 from separatrix.linalg.spread import Home, Spread, total
 from separatrix.linalg.spread_matrix import stacked
 

@@ -145,6 +145,7 @@ class _FullPrecision:
     def __init__(self) -> None:
         self._lock, self._holders = threading.Lock(), 0
         self._saved: list[tuple[Any, str]] = []
+        self._older = "highest"
 
     def __enter__(self) -> None:
         import torch

@@ -1,10 +1,5 @@
-"""Which kind of model suits a table: each is tuned inside the same folds, and judged outside them.
+"""Which kind of model suits a table: each is tuned in the same folds, and judged outside them."""
 
-Differences are paired, row by row. Their standard error is the larger of that across rows and that
-across folds, since only the second sees how much the fits themselves vary.
-"""
-
-import math
 import os
 import time
 from collections.abc import Sequence
@@ -19,14 +14,14 @@ from separatrix.estimators.probability import critical_value
 from separatrix.estimators.svc import SVC
 from separatrix.formatting import markup
 from separatrix.formatting.plain import jsonable
-from separatrix.linalg.arrays import Floats
 from separatrix.models import evaluation, fitting, folding, tuner
 from separatrix.models.display import comparison_text
 from separatrix.models.model import Model
 from separatrix.models.procedure import Procedure
-from separatrix.selection import metrics, ranking
+from separatrix.selection import metrics
 from separatrix.selection.folds import Cut
 from separatrix.selection.measures import SCORERS
+from separatrix.selection.paired import CRITERIA, Criteria, Estimate
 from separatrix.selection.predictions import Predictions
 from separatrix.tables.dataset import Dataset
 from separatrix.tables.options import ReadingOptions, require_choice
@@ -39,16 +34,7 @@ TITLES = {
     "rbf": "radial SVM",
 }
 BASELINE = "baseline"
-_CRITERIA = ("error", "balanced_error", "auc")
 _OUTER_FOLDS = 5
-
-
-@dataclass(frozen=True)
-class Estimate:
-    value: float
-    low: float
-    high: float
-    standard_error: float
 
 
 @dataclass(frozen=True)
@@ -154,7 +140,7 @@ def compare(
         Print it for the table. ``best_model`` fits the winner to all rows, and ``save`` saves that.
     """
     scoring = SCORERS[scoring][0] if scoring in SCORERS else scoring
-    require_choice("scoring", scoring, _CRITERIA)
+    require_choice("scoring", scoring, CRITERIA)
     critical_value(level)
     procedures = _procedures(models, scoring, random_state, n_jobs)
     source = fitting.read(formula, data, event, weights, missing, cv, groups, reading)
@@ -178,16 +164,16 @@ def compare(
     left_out = evaluation.unjudged(rows, any_held_out, cuts)
     names = list(results)
     results[BASELINE] = _majority(any_held_out, rows, cuts), (), 0.0
-    shares = {name: _Shares(held_out) for name, (held_out, *_) in results.items()}
+    criteria = {name: Criteria(held_out) for name, (held_out, *_) in results.items()}
     sign = -1 if scoring == "auc" else 1
-    winner = min(names, key=lambda name: round(sign * shares[name].value(scoring), 12))
+    winner = min(names, key=lambda name: round(sign * criteria[name].value(scoring), 12))
     contenders = tuple(
         Contender(
             name,
             TITLES.get(name, "majority class"),
             found := metrics.measure(held_out, rows.response.classes, level),
-            _scores(found, shares[name]),
-            {key: shares[name].estimate(key, level, shares[winner]) for key in _CRITERIA},
+            criteria[name].with_intervals_of(found),
+            {key: criteria[name].estimate(key, level, criteria[winner]) for key in CRITERIA},
             chosen,
             seconds,
         )
@@ -195,12 +181,19 @@ def compare(
     )
 
     def trails(name: str, level: float) -> bool:
-        difference = shares[name].estimate(scoring, level, shares[winner])
+        difference = criteria[name].estimate(scoring, level, criteria[winner])
         return difference.high < 0 if scoring == "auc" else difference.low > 0
 
     return Comparison(
-        *(rows.recipe.text, rows.account.source, rows.account.n_rows, left_out, len(cuts)),
-        *(level, scoring, contenders, winner),
+        formula=rows.recipe.text,
+        source=rows.account.source,
+        n_rows=rows.account.n_rows,
+        left_out=left_out,
+        n_folds=len(cuts),
+        level=level,
+        scoring=scoring,
+        contenders=contenders,
+        winner=winner,
         beats_baseline=trails(BASELINE, 1 - (1 - level) / len(names)),
         tied=tuple(name for name in names if name != winner and not trails(name, level)),
         failures={name: str(failure) for name, failure in failures.items()},
@@ -236,49 +229,3 @@ def _majority(like: Predictions, rows: Dataset, cuts: Sequence[Cut]) -> Predicti
         commonest.append(np.bincount(observed, weight).argmax())
     predicted, scores = np.array(commonest)[like.folds], np.zeros(like.scores.shape)
     return replace(like, predicted=predicted, scores=scores, are_log_odds=False)
-
-
-class _Shares:
-    """Each criterion as a value and each row's influence on it, so that differences pair up."""
-
-    def __init__(self, held_out: Predictions) -> None:
-        self._counts, self._folds = held_out.counts(), held_out.folds
-        is_wrong, observed = held_out.observed != held_out.predicted, held_out.observed
-        sizes = np.bincount(observed, self._counts)
-        rates = np.bincount(observed, self._counts * is_wrong) / np.where(sizes > 0, sizes, 1)
-        n_classes, error = np.count_nonzero(sizes), held_out.error()
-        self._parts: dict[str, tuple[float, Floats]] = {
-            "error": (error, (is_wrong - error) / self._counts.sum()),
-            "balanced_error": (
-                float(rates.sum() / n_classes),
-                (is_wrong - rates[observed]) / (sizes[observed] * n_classes),
-            ),
-            "auc": metrics.overall_area(held_out)[:2],
-        }
-
-    def value(self, criterion: str) -> float:
-        return self._parts[criterion][0]
-
-    def estimate(self, criterion: str, level: float, less: "_Shares | None" = None) -> Estimate:
-        value, influence = self._parts[criterion]
-        if less is not None:
-            value, influence = value - less.value(criterion), influence - less._parts[criterion][1]
-        assert self._folds is not None
-        by_fold = np.bincount(self._folds, self._counts * influence)
-        across_folds = math.sqrt(by_fold @ by_fold * len(by_fold) / max(len(by_fold) - 1, 1))
-        spread = max(ranking.standard_error(influence, self._counts), across_folds)
-        if less is not None:  # As in McNemar's test, so that a handful of rows proves little.
-            spread = math.hypot(spread, value / math.sqrt(self._counts.sum()))
-        reach = critical_value(level) * spread
-        return Estimate(value, value - reach, value + reach, spread)
-
-
-def _scores(found: metrics.Metrics, shares: _Shares) -> dict[str, Estimate]:
-    """The intervals are `evaluate`'s where it has one."""
-    scores = {key: shares.estimate(key, found.level) for key in _CRITERIA}
-    balanced = scores["balanced_error"]
-    return {
-        "error": replace(scores["error"], low=found.error_low, high=found.error_high),
-        "balanced_error": replace(balanced, low=max(balanced.low, 0), high=min(balanced.high, 1)),
-        "auc": replace(scores["auc"], low=found.auc_low, high=found.auc_high),
-    }

@@ -54,18 +54,17 @@ def coefficient_path(
         raise ValueError("A coefficient path needs a logistic fit, or a linear SVM with a cost C.")
     if l1_ratio is not None and not is_logistic:
         raise ValueError("l1_ratio applies to a logistic fit, not to an SVM.")
-    changes: dict[str, Any] = {"warm_start": True} | (
-        {"l1_ratio": l1_ratio} if l1_ratio is not None else {}
-    )
     is_penalised = getattr(own, "penalised", math.inf > own.C)
+    walker = with_parameters(own, {"warm_start": True})
+    if l1_ratio is not None:
+        walker.set_params(l1_ratio=l1_ratio)
     if is_logistic and not is_penalised:
-        changes |= {"firth": False, "scale": True}
-    walker = with_parameters(
-        own, changes | ({"probability": False} if hasattr(own, "kernel") else {})
-    )
-    arguments = view.fit_arguments() | (
-        {} if sample_weight is None else {"sample_weight": sample_weight}
-    )
+        walker.set_params(firth=False, scale=True)
+    if hasattr(own, "kernel"):
+        walker.set_params(probability=False)
+    arguments = dict(view.fit_arguments())
+    if sample_weight is not None:
+        arguments["sample_weight"] = sample_weight
     weight = np.asarray(arguments.get("sample_weight", np.ones(X.shape[0])), np.float64)
     marked = [own.C] * (is_penalised and l1_ratio in (None, getattr(own, "l1_ratio", None)))
     if costs is None:

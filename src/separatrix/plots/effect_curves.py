@@ -127,21 +127,22 @@ def _covariance(fitted: Any, view: View, summary: Summary | None) -> Any:
 
 def _values(feature: Feature, notes: list[str]) -> tuple[Floats, bool]:
     """Where to evaluate the fit, and whether those are separate levels."""
-    distinct, counts = np.unique(feature.values, return_counts=True)
-    if feature.levels is None and len(distinct) > 2:
-        return np.linspace(distinct[0], distinct[-1], 200), False
-    if len(distinct) > _MOST_LEVELS:
-        notes.append(f"These are the {_MOST_LEVELS} commonest of {len(distinct):,} categories.")
-    return np.sort(distinct[np.argsort(-counts, kind="stable")[:_MOST_LEVELS]]), True
+    if feature.levels is None and len(np.unique(feature.values)) > 2:
+        return np.linspace(feature.values.min(), feature.values.max(), 200), False
+    return _commonest(feature, _MOST_LEVELS, "categories", notes), True
 
 
 def _groups(feature: Feature, notes: list[str]) -> Floats:
+    if feature.levels is None and len(np.unique(feature.values)) > _MOST_CURVES:
+        return np.unique(np.quantile(feature.values, [0.25, 0.5, 0.75], method="lower"))
+    return _commonest(feature, _MOST_CURVES, "groups", notes)
+
+
+def _commonest(feature: Feature, most: int, noun: str, notes: list[str]) -> Floats:
     distinct, counts = np.unique(feature.values, return_counts=True)
-    if len(distinct) > _MOST_CURVES:
-        if feature.levels is None:
-            return np.unique(np.quantile(feature.values, [0.25, 0.5, 0.75], method="lower"))
-        notes.append(f"These are the {_MOST_CURVES} commonest of {len(distinct):,} groups.")
-    return np.sort(distinct[np.argsort(-counts, kind="stable")[:_MOST_CURVES]])
+    if len(distinct) > most:
+        notes.append(f"These are the {most} commonest of {len(distinct):,} {noun}.")
+    return np.sort(distinct[np.argsort(-counts, kind="stable")[:most]])
 
 
 def _curves(

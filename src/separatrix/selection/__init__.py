@@ -1,5 +1,6 @@
 """Choosing and judging models: cross-validation along paths of C, metrics and thresholds.
 
-`paths` walks one fold's costs; `search` and `grids` choose among candidates; `predictions` holds
-what a model said of labelled rows; and `metrics`, `ranking` and `thresholds` judge that.
+`paths` walks one fold's costs, and `search` and `grids` choose among candidates by one of the
+`measures`. `predictions` holds what a model said of labelled rows, which `metrics` judges in full,
+`paired` sets against another model's, and `thresholds` cuts.
 """

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -190,7 +191,8 @@ def _mean_area(areas: Sequence[Area]) -> Area:
     """The mean over the classes that have an AUC."""
     known = [area for area in areas if not math.isnan(area.value)] or areas[:1]
     values, influences, are_pooled = zip(*known, strict=True)
-    return Area(math.fsum(values) / len(known), sum(influences) / len(known), any(are_pooled))
+    influence = reduce(np.add, influences) / len(known)
+    return Area(math.fsum(values) / len(known), influence, any(are_pooled))
 
 
 def wilson(share: Any, count: Any, z: float) -> tuple[Any, Any]:

@@ -21,7 +21,7 @@ from separatrix.estimators.base import Classifier
 from separatrix.estimators.groups import group_codes
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import Floats
-from separatrix.selection import folds, paths, tuning
+from separatrix.selection import cv_results, folds, paths, tuning
 from separatrix.selection.folds import MatrixFold
 from separatrix.selection.measures import MEASURES, SCORERS
 from separatrix.selection.scorers import FromEstimator, FromScores, scores, takes_weights
@@ -257,28 +257,11 @@ class PathSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     def _record(
         self, candidates: list[dict[str, Any]], table: list[list[paths.Step]], names: list[str]
     ) -> None:
-        results: dict[str, Any] = {}
         if verdict := next((step.verdict for row in table for step in row if step.verdict), None):
             names = [key.removeprefix("test_") for key in verdict if key.startswith("test_")]
         decider = self._decider_name = self._decider(names)
 
-        def summarise(key: str, by_fold: Floats) -> None:
-            with np.errstate(invalid="ignore"):
-                results[f"mean_{key}"], results[f"std_{key}"] = by_fold.mean(1), by_fold.std(1)
-
-        summarise("fit_time", np.array([[step.fit_seconds for step in row] for row in table]))
-        summarise("score_time", np.array([[step.score_seconds for step in row] for row in table]))
-        for name in dict.fromkeys(name for candidate in candidates for name in candidate):
-            results[f"param_{name}"] = _parameter_column(candidates, name)
-        results["params"] = candidates
-        for name in names:
-            for part in ("test", "train") if self.return_train_score else ("test",):
-                by_fold = paths.values(table, key := f"{part}_{name}")
-                results |= {f"split{k}_{key}": column for k, column in enumerate(by_fold.T)}
-                summarise(key, by_fold)
-                if part == "test":
-                    results[f"rank_{key}"] = tuning.ranks(tuning.mean_losses(-by_fold))
-
+        results = cv_results.of(candidates, table, names, self.return_train_score)
         scorer = self._named_scorers().get(decider)
         self.tuning_ = tuning.Tuning.of(
             scorer if isinstance(scorer, str) else decider,
@@ -353,14 +336,3 @@ class PathSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         best, name = self._best, self._decider_name
         scorer = self.scorer_[name] if isinstance(self.scorer_, dict) else self.scorer_
         return scores(name, scorer, best, X, y, sample_weight)[name]
-
-
-def _parameter_column(candidates: Sequence[Mapping[str, Any]], name: str) -> Any:
-    """Masked where a candidate lacks the parameter."""
-    present = [index for index, candidate in enumerate(candidates) if name in candidate]
-    values = [candidates[index][name] for index in present]
-    is_numeric = all(isinstance(value, int | float | np.number) for value in values)
-    column = np.ma.masked_all(len(candidates), np.array(values).dtype if is_numeric else object)
-    for index, value in zip(present, values, strict=True):
-        column[index] = value
-    return column

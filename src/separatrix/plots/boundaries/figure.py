@@ -95,10 +95,14 @@ def boundary(
             "axes with projection='3d'. Choose two features to draw a slice."
         )
     scene = Scene(
-        *(view, rule, shown, held, points.choose(view, rule, colors, max_points)),
-        [] if new is None else _new_points(view, new, shown),
-        _candidates(view, candidates, shown),
-        resolution,
+        view,
+        rule,
+        features=shown,
+        held=held,
+        points=points.choose(view, rule, colors, max_points),
+        new=[] if new is None else _new_points(view, new, shown),
+        candidates=_candidates(view, candidates, shown),
+        resolution=resolution,
     )
     if rule is not None and len(shown) < len(view.names):
         scene.notes.append(f"A slice at {view.holding(held, shown)}.")

@@ -35,7 +35,7 @@ def draw(ax: Any, scene: Scene, shade: str) -> None:
             scene.entries += points.stars(ax, [scene.new[0], np.full(len(scene.new[0]), -0.4)])
     if rule is not None:
         _stretches(ax, scene, rule, xs, fill=shade != "none")
-    for plane, margin, color in scene.judged():
+    for plane, margin, color in scene.measured_candidates():
         cut = -plane.intercept / plane.coef[0]
         ax.axvline(cut, color=color, linewidth=1.8, gid="candidate")
         if margin > 0:

@@ -114,7 +114,7 @@ def _probabilities(ax: Any, scene: Scene, rule: Rule, xs: Floats, ys: Floats, fo
 
 def _candidates(ax: Any, scene: Scene, limits: tuple[tuple[float, float], ...]) -> None:
     centre, reach = np.mean(limits, axis=1), np.hypot(*np.ptp(limits, axis=1))
-    for plane, margin, color in scene.judged():
+    for plane, margin, color in scene.measured_candidates():
         normal = plane.unit_normal
         foot = centre - plane.signed_distance(centre) * normal
         ends = foot + np.outer([-reach, reach], [-normal[1], normal[0]])

@@ -68,7 +68,7 @@ def draw(ax: Any, scene: Scene, shade: str) -> None:
             scene.found_one_class(int(score[0] > scene.rule.cut))
         if sum(slab(score - level, INK, "margin") for level in scene.rule.margins):
             scene.found_margin()
-    for plane, margin, color in scene.judged():
+    for plane, margin, color in scene.measured_candidates():
         distance = plane.signed_distance(corners)
         slopes.append(distance[[4, 2]] - distance[0])
         slab(distance, color, "candidate")

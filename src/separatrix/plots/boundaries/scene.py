@@ -53,7 +53,7 @@ class Scene:
             self.notes.append("Every coefficient is zero.")
         self.notes.append(f"There is no boundary here: the fit predicts {name} throughout.")
 
-    def judged(self) -> list[tuple[Hyperplane, float, str]]:
+    def measured_candidates(self) -> list[tuple[Hyperplane, float, str]]:
         """Each candidate with its margin and colour. They are entered in the legend."""
         found = []
         for place, (name, plane) in enumerate(self.candidates.items()):
