@@ -27,7 +27,7 @@ from benchmarks.workload import Setup, Workload
 REPEAT_FOR = 0.4
 MOST_REPEATS = 200
 #: A job under this many seconds runs at least twice, so that the slower side has a second try too.
-TWICE_UNDER = 3.0
+TWICE_UNDER = 10.0
 #: Seconds allowed for loading, warming up, preparing or checking.
 UNTIMED_LIMIT = 300.0
 
