@@ -4,6 +4,7 @@ import bz2
 import csv
 import gzip
 import io
+from datetime import datetime, timedelta
 
 import numpy as np
 import pandas as pd
@@ -413,3 +414,31 @@ def test_the_quick_vote_on_the_decimal_mark_agrees_with_reading_every_cell(sampl
     lead = np.sign(needed["."].sum() - needed[","].sum())
     found = notation.Notation.of(sample, None, doubts_points=False)
     assert found.decimal == {1: ".", 0: None, -1: ","}[lead]
+
+
+@pytest.mark.parametrize(
+    ("form", "size"),
+    [
+        (lambda k: f"${k * 1.5:,.2f}", 1.5),
+        (lambda k: f" {k / 4}% ".replace(".", ","), 1 / 400),
+        (lambda k: f"{datetime(1970, 1, 1) + timedelta(hours=3 * k):%d/%m/%Y %H:%M}", 1 / 8),
+        (lambda k: f"{datetime(1970, 1, 1) + timedelta(days=k):%A, %d.%m.%Y}", 1),
+        (lambda k: f" {datetime(1970, 1, 1) + timedelta(days=k):%m/%d/%Y} ", 1),
+        (lambda k: f"{datetime(1970, 1, 1) + timedelta(hours=k):%Y-%m-%dT%H:%M:%SZ}", 1 / 24),
+    ],
+)
+@pytest.mark.parametrize("n", [150, 3000])
+def test_long_and_short_columns_of_prices_and_dates_read_alike(form, size, n):
+    cells = [*map(form, range(n)), "n/a", None]
+    assert matrix(column(cells))[:, 0] == pytest.approx(np.arange(n) * size)
+    with pytest.raises(DataError, match=f"'soon' in row {n + 2}"):
+        column([*cells, "soon"])
+
+
+@pytest.mark.parametrize(("n_names", "is_left_out"), [(3000, True), (1500, True), (1499, False)])
+def test_a_long_column_of_names_is_left_out_by_the_same_rule(n_names, is_left_out):
+    names = [f"name {row % n_names}" + " " * (row % 7 == 0) for row in range(3000)]
+    frame = pl.DataFrame({"name": names, "x": np.sin(range(3000)), "y": np.arange(3000) % 2})
+    said = [remark.text for remark in read(frame).account.left_out]
+    expected = f"text with only a row or two per value ({n_names:,} in 3,000 rows)"
+    assert said == [expected] * is_left_out

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 import polars as pl
 
 #: What stands for a missing value among numbers or dates, in lower case.
-MARKERS = (
+MARKERS = {
     *("", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "nat", "null", "none", "nil"),
     *("missing", "\\n", "-", "--", "–", "—", "?", "."),
     *("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"),
-)
+}
 MICROSECONDS_PER_DAY = 86_400e6
 
 _THOUSANDS_BY_POINT = r"^[+-]?[1-9]\d{0,2}\.\d{3}$"
@@ -30,8 +30,6 @@ _UNAMBIGUOUS_DAYS = (
     *("%d-%B-%y", "%d %B %y"),
 )
 _WEEKDAY = r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? )?"
-#: From 2040 on, a year of two digits is as likely to be in the century before.
-_FIRST_DOUBTFUL_DAY = 25_567
 _AMBIGUOUS_DAYS = tuple(
     mark.join([*order, year])
     for mark in "/.-"
@@ -94,7 +92,7 @@ def is_marker(cell: str | None) -> bool:
 
 
 def are_markers(text: pl.Series) -> pl.Series:
-    return text.str.strip_chars().str.to_lowercase().is_in(MARKERS).fill_null(True)
+    return text.str.strip_chars().str.to_lowercase().is_in(list(MARKERS)).fill_null(True)
 
 
 def has_digits(texts: Iterable[str]) -> bool:
@@ -165,8 +163,12 @@ def marks_needed(text: pl.Series) -> dict[str, pl.Series]:
 
 def _readings(text: pl.Series) -> list[pl.Series]:
     """The numbers if a point is the decimal mark, and if a comma is."""
-    bare = text.to_frame("cell").select(_bare(pl.col("cell")))
-    return bare.select(_with_mark(pl.col("cell"), m).alias(m) for m in ".,").get_columns()
+    cell = pl.col("cell")
+    wordless = text.to_frame("cell").select(pl.when(~cell.str.contains("[A-Za-z]{4}")).then(cell))
+    if not wordless["cell"].count():
+        return [wordless["cell"].cast(pl.Float64)] * 2
+    bare = wordless.select(_bare(cell))
+    return bare.select(_with_mark(cell, mark).alias(mark) for mark in ".,").get_columns()
 
 
 def _bare(cell: pl.Expr) -> pl.Expr:
@@ -201,7 +203,7 @@ def _with_mark(cell: pl.Expr, mark: str) -> pl.Expr:
 def days(text: pl.Series, date_format: str | None) -> pl.Series:
     """Days since 1970, in UTC. A date such as 01/02/2024 is read only by `date_format`."""
     text = text.str.strip_chars()
-    result = pl.Series([None] * len(text), dtype=pl.Float64)
+    result = pl.repeat(None, len(text), dtype=pl.Float64, eager=True)
     if date_format is not None:
         result = _days_by(text, date_format)
     shaped = text.str.contains(DATE_SHAPE).fill_null(False)
@@ -213,13 +215,12 @@ def days(text: pl.Series, date_format: str | None) -> pl.Series:
     return result
 
 
-def has_doubtful_century(text: pl.Series, read_as: pl.Series) -> pl.Series:
-    """Which dates, such as 1/5/55, were read as far ahead from a year of two digits."""
-    return ((read_as >= _FIRST_DOUBTFUL_DAY) & ~text.str.contains(r"\d{4}")).fill_null(False)
-
-
 def find_date_format(text: pl.Series) -> str | None:
     """The order of day and month that reads the most cells, where the order matters."""
+    text = text.str.extract(rf"^{_WEEKDAY}(\d\d?[-/.]\d\d?[-/.]\d+)").drop_nulls()
+    if text.is_empty():
+        return None
+    text = text.unique(maintain_order=True)
     readings = {day: _days_with_clocks(text, day) for day in _AMBIGUOUS_DAYS}
     first, second = sorted(readings, key=lambda day: -readings[day].count())[:2]
     if readings[first].count() == 0:
@@ -238,7 +239,8 @@ def _days_with_clocks(text: pl.Series, day: str) -> pl.Series:
     result = _days_by(text, day)
     if text.str.contains(":", literal=True).any() and "%H" not in day:
         for clock in _CLOCKS[1:]:
-            result = result.fill_null(_days_by(text, day + clock))
+            if result.count() < text.count():
+                result = result.fill_null(_days_by(text, day + clock))
     return result
 
 

@@ -76,6 +76,8 @@ class ColumnReader:
             except AmbiguousCell as doubt:
                 raise self._ambiguous(name, doubt) from None
         if column.kind == "date":
+            if not dtype.is_temporal() and self.reading.date_format is None:
+                doubts.reject_doubtful_century(text, values, self.places)
             self._remark(name, "date", "dates, used as days since 1970-01-01")
         if column.kind != "number":
             return column, values
@@ -92,11 +94,27 @@ class ColumnReader:
         magnitude = math.ceil(math.log10(largest))
         return replace(column, decimal=self.notation.decimal, magnitude=magnitude), values
 
+    def glance(self, raw: pl.Series) -> Kind | None:
+        """What a long column of ever-changing text seems to hold. Listing its values is slow."""
+        if raw.dtype != pl.String or len(raw) < 2000:
+            return None
+        sample = raw.gather_every(len(raw) // 200).drop_nulls()
+        if len(sample) < 50 or sample.n_unique() < 0.75 * len(sample):
+            return None
+        try:
+            return replace(self, remarks=[]).infer(sample)[0].kind
+        except DataError:
+            return None
+
     def _infer_text(self, text: pl.Series, as_labels: bool) -> tuple[Column, Values]:
         name = text.name
         plain = cells.plain_numbers(text, self.notation)
         if plain is not None and plain.count():
             return Column(name, "number"), plain.to_numpy()
+        if self.glance(text) in ("number", "date"):
+            column, parsed, _ = self._numbers_or_dates(text)
+            if cells.are_markers(text.filter(parsed.is_null())).all():
+                return self._with_unit(column, text), parsed.to_numpy()
         categories = spellings.tidy_categories(text)
         levels = categories.levels
         is_marker = np.fromiter(map(cells.is_marker, levels), bool, len(levels))
@@ -114,24 +132,12 @@ class ColumnReader:
         self, name: str, categories: Categories, is_marker: np.ndarray, as_labels: bool
     ) -> tuple[Column, Values]:
         """Numbers in some dress, dates, or codes."""
-        levels = pl.Series(categories.levels, dtype=pl.String)
-        column, parsed = Column(name, "number"), cells.numbers(levels, self.notation)
-        is_date = levels.str.contains(cells.DATE_SHAPE)
-        date_format = self.reading.date_format
-        if date_format is None and is_date.sum() > parsed.count():
-            date_format = cells.find_date_format(levels)
-        if date_format is not None or is_date.sum() > parsed.count():
-            days = cells.days(levels, date_format)
-            if max(days.count(), is_date.sum()) > parsed.count():
-                column, parsed = Column(name, "date", date_format=date_format), days
-                self._reject_doubtful_century(name, categories, days)
+        levels = pl.Series(name, categories.levels, pl.String)
+        column, parsed, is_date = self._numbers_or_dates(levels)
         by_level = parsed.to_numpy()
         is_bad = np.isnan(by_level) & ~is_marker
         if not is_bad.any():
-            unit = cells.usual_unit(cells.units(levels))
-            if unit == "%":
-                self._remark(name, "percent", "percentages, read as fractions: 12% is 0.12")
-            return replace(column, unit=unit), _by_row(by_level, categories)
+            return self._with_unit(column, levels), _by_row(by_level, categories)
         if not as_labels:
             is_good = ~np.isnan(by_level) | is_date.to_numpy()
             if column.kind == "number":
@@ -141,14 +147,25 @@ class ColumnReader:
                 self._remark(name, "mixed", f"mixes {column.kind}s and text: used as categories")
         return Column(name, "text"), categories
 
-    def _reject_doubtful_century(self, name: str, dates: Categories, days: pl.Series) -> None:
-        is_doubtful = cells.has_doubtful_century(pl.Series(dates.levels), days).to_numpy()
-        if is_doubtful.any() and self.reading.date_format is None:
-            row = spellings.first_row(dates, is_doubtful)
-            raise DataError(
-                f"Column {quoted(name)} has {quoted(dates.levels[dates.codes[row]])} in "
-                f"{self.places(row)}, which could be in either century. Write the years in full."
-            )
+    def _numbers_or_dates(self, text: pl.Series) -> tuple[Column, pl.Series, pl.Series]:
+        """Whichever reading suits more cells, and which cells have the shape of a date."""
+        name, is_date = text.name, text.str.contains(cells.DATE_SHAPE).fill_null(False)
+        numbers = cells.numbers(text.set(is_date, None), self.notation)
+        date_format = self.reading.date_format
+        if is_date.sum() > numbers.count():
+            date_format = date_format or cells.find_date_format(text)
+        elif date_format is None:
+            return Column(name, "number"), numbers, is_date
+        days = cells.days(text, date_format)
+        if max(days.count(), is_date.sum()) <= numbers.count():
+            return Column(name, "number"), numbers, is_date
+        return Column(name, "date", date_format=date_format), days, is_date
+
+    def _with_unit(self, column: Column, text: pl.Series) -> Column:
+        unit = cells.usual_unit(cells.units(text)) if column.kind == "number" else None
+        if unit == "%":
+            self._remark(column.name, "percent", "percentages, read as fractions: 12% is 0.12")
+        return replace(column, unit=unit)
 
     def _remark_on_numbers(self, text: pl.Series, values: np.ndarray) -> None:
         name, gaps = text.name, np.isnan(values)

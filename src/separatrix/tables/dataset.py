@@ -25,6 +25,8 @@ from separatrix.tables.table import Batch, Places, Table
 from separatrix.tables.usable import MISSING_RULES, UsableRows, reject_gaps
 from separatrix.tables.values import Categories, Truths, Values, as_categories, is_missing
 
+_Census = Callable[..., screening.Counts | None]
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -89,7 +91,7 @@ def prepare(
     dot: Sequence[str] | None = None,
     folds: str | None = None,
     groups: str | None = None,
-    census: Callable[..., screening.Counts | None] = lambda *_: None,
+    census: _Census | None = None,
 ) -> Dataset:
     """Read the columns that the formula needs, and keep the rows that can be used.
 
@@ -142,7 +144,7 @@ def prepare(
     if event is None and len(named.response) == 1 and not outcome.is_categorical:
         classes = as_categories(evaluate(outcome.expression, inputs))
         whole = None
-        if (name := outcome.label) in inputs and len(classes.levels) > 2:
+        if (name := outcome.label) in inputs and len(classes.levels) > 2 and census:
             whole = census(source[name], columns[name], inputs[name], True)
         doubts.reject_stray_label(name, classes, place, whole.by_label if whole else None)
     response, y, trials = _outcome(recipe.formula, inputs, columns, event)
@@ -170,13 +172,18 @@ def _read_columns(
     reader: ColumnReader,
     labels: Container[str],
     optional: Container[str],
-    census: Callable[..., screening.Counts | None],
+    census: _Census | None,
 ) -> tuple[dict[str, Column], dict[str, Values], list[Remark]]:
     """What each column is and holds, and why any of the `optional` ones are left out."""
     columns, inputs, left_out = {}, {}, []
     for name, heading in source.items():
-        column, values = reader.infer(batch.frame[heading].alias(name), as_labels=name in labels)
-        whole = census(heading, column, values, False)
+        raw = batch.frame[heading].alias(name)
+        is_words = name in optional and not census and reader.glance(raw) == "text"
+        if is_words and (reason := screening.reason_to_leave_out_words(name, raw)):
+            left_out.append(reason)
+            continue
+        column, values = reader.infer(raw, as_labels=name in labels)
+        whole = census(heading, column, values, False) if census else None
         if name in optional and (
             reason := screening.reason_to_leave_out(name, values, column.kind, whole)
         ):

@@ -20,6 +20,8 @@ TEXT_MARKERS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"
 _ABBREVIATION = re.compile("[A-Z]{2}|EMEA|APAC|LATAM")
 _YES_AND_NO = ("yes", "no", "y", "n", "true", "false", "1", "0")
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*( ?[^\d\s.,]{1,8})\.?")
+#: From 2040 on, a year of two digits is as likely to be in the century before.
+_FIRST_DOUBTFUL_DAY = 25_567
 _MARK_NAMES = {".": "point", ",": "comma"}
 _MARKED_DIGITS = re.compile(r"\D{0,4}[\d' ]*[.,][\d.,' ]*\d\D{0,4}")
 
@@ -38,6 +40,16 @@ def missing_markers(counts: Mapping[str, int], n_rows: int) -> list[str]:
     if "NA" in markers and any(_ABBREVIATION.fullmatch(s) for s in others if s != "NO"):
         markers.remove("NA")
     return markers if is_missing else []
+
+
+def reject_doubtful_century(text: pl.Series, days: np.ndarray, place: Place) -> None:
+    """A date such as 1/5/55 was read as far ahead."""
+    late = np.flatnonzero(days >= _FIRST_DOUBTFUL_DAY)
+    for row in late[~text.gather(late).str.contains(r"\d{4}").to_numpy()][:1]:
+        raise DataError(
+            f"Column {quoted(text.name)} has {quoted(text[int(row)])} in {place(row)}, which could "
+            "be in either century. Write the years in full."
+        )
 
 
 def reject_other_mark(
@@ -126,7 +138,7 @@ def reject_stray_label(
             is_two_sided
             or set(folded) & set(OBVIOUS_EVENTS)
             or (usual == ["0", "1"] and stray != "2")
-            or stray.casefold() in set(MARKERS) - {"none", "nil"}
+            or stray.casefold() in MARKERS - {"none", "nil"}
             or (stray.isalpha() and difflib.get_close_matches(stray.casefold(), folded, 1, 0.75))
         ):
             raise DataError(

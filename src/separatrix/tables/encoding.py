@@ -81,7 +81,8 @@ class Encoding:
                     raise DataError(f"Column {column.name!r} has no values to fill its gaps from.")
                 fill = typical_value(values, weight, is_label=column.name in labels)
             known = tuple(values.present()) if isinstance(values, Categories) else ()
-            columns.append(replace(column, fill=fill, spellings=known))
+            is_same = (fill, known) == (column.fill, column.spellings)
+            columns.append(column if is_same else replace(column, fill=fill, spellings=known))
         inputs = {column.name: filled(inputs[column.name], column.fill) for column in columns}
         codings = tuple(Coding.learn(v, _values(v, inputs)) for v in formula.variables)
         return replace(self, columns=tuple(columns), codings=codings)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from separatrix.errors import DataError
 from separatrix.tables.account import Remark, quoted
@@ -37,20 +38,33 @@ def reason_to_leave_out(
 ) -> Remark | None:
     gaps = is_missing(values)
     n_rows, n_known = whole[:2] if whole else (len(gaps), len(gaps) - np.count_nonzero(gaps))
+    n_levels = None
+    if isinstance(values, Categories):
+        n_levels = whole.n_distinct if whole else int(np.count_nonzero(values.counts()))
+    reason = _reason_by_counts(name, n_rows, n_known, n_levels)
+    if reason is None and kind == "number" and _is_counter(name, values[~gaps], whole):
+        return Remark(name, "row_counter", "a row counter")
+    return reason
+
+
+def reason_to_leave_out_words(name: str, text: pl.Series) -> Remark | None:
+    """As `reason_to_leave_out`, without the wait for names or addresses to become categories."""
+    text = text.str.strip_chars()
+    known = text.filter(text != "")
+    return _reason_by_counts(name, len(text), len(known), known.n_unique())
+
+
+def _reason_by_counts(name: str, n_rows: int, n_known: int, n_levels: int | None) -> Remark | None:
     if 2 * n_known < n_rows:
         text = f"mostly missing ({n_rows - n_known:,} of {n_rows:,} rows)"
         return Remark(name, "mostly_missing", text)
-    if isinstance(values, Categories):
-        n_levels = whole.n_distinct if whole else np.count_nonzero(values.counts())
-        if n_levels == 1 and n_known < n_rows:
-            # Kept, it would cost every row with an empty cell, and then never vary.
-            text = "one value and empty cells; if empty means no, write that in them"
-            return Remark(name, "constant", text)
-        if n_levels > 4 and n_known <= 2 * n_levels:
-            text = f"text with only a row or two per value ({n_levels:,} in {n_known:,} rows)"
-            return Remark(name, "identifier", text)
-    elif kind == "number" and _is_counter(name, values[~gaps], whole):
-        return Remark(name, "row_counter", "a row counter")
+    if n_levels == 1 and n_known < n_rows:
+        # Kept, it would cost every row with an empty cell, and then never vary.
+        text = "one value and empty cells; if empty means no, write that in them"
+        return Remark(name, "constant", text)
+    if n_levels is not None and n_levels > 4 and n_known <= 2 * n_levels:
+        text = f"text with only a row or two per value ({n_levels:,} in {n_known:,} rows)"
+        return Remark(name, "identifier", text)
     return None
 
 

@@ -23,7 +23,10 @@ def tidy_categories(text: pl.Series) -> Categories:
         distinct = text.dtype.categories.to_list()
     else:
         distinct = [cell for cell in text.unique().to_list() if cell is not None]
-    tidy = [unicodedata.normalize("NFC", _INVISIBLE.sub("", cell).strip()) for cell in distinct]
+    tidy, together = distinct, "".join(distinct)
+    if not together.isascii() or "\0" in together:
+        tidy = [unicodedata.normalize("NFC", _INVISIBLE.sub("", cell)) for cell in distinct]
+    tidy = list(map(str.strip, tidy))
     levels = list(dict.fromkeys(filter(None, tidy)))
     if not is_declared:
         levels.sort(key=_alphabetical)
@@ -32,9 +35,9 @@ def tidy_categories(text: pl.Series) -> Categories:
     return Categories(Categories(codes.to_numpy(), tuple(tidy)).codes_in(levels), tuple(levels))
 
 
-def _alphabetical(level: str) -> tuple[str, str]:
+def _alphabetical(level: str) -> str:
     """As R sorts: É beside E, and a before A."""
-    return unicodedata.normalize("NFD", level.casefold()), level.swapcase()
+    return unicodedata.normalize("NFD", level.casefold()) + "\0" + level.swapcase()
 
 
 def renamed(categories: Categories, names: dict[str, str | None]) -> Categories:
