@@ -13,12 +13,26 @@ import numpy as np
 
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import Floats
+from separatrix.linalg.jit import lean
 from separatrix.linalg.matrix import Matrix, Moments, Response
 
 # Less work than this, in nanoseconds, does not repay waking a thread.
 _SHARE_COST = 120_000
 _MOST_SHARES = 32
 _PARTIAL_SUM_CELLS = 1 << 21
+
+
+def shared_total(task: Callable[[int, int], Floats], count: int, cost: float, cells: int) -> Floats:
+    """Add up ``task(start, stop)``, an array of `cells` values, over shares of `count` rows."""
+    limit = cost / max(_SHARE_COST, 30 * cells)
+    if limit < 2:
+        return task(0, count)
+    limit = max(2, min(limit / 5, _MOST_SHARES, _PARTIAL_SUM_CELLS / max(1, cells)))
+    shares = 1 << (int(limit).bit_length() - 1)
+    total, *others = pool.run(lambda span: task(*span), pool.spans(count, -(-count // shares)))
+    for other in others:
+        total += other
+    return total
 
 
 class BlockedMatrix(Matrix):
@@ -50,56 +64,50 @@ class BlockedMatrix(Matrix):
         """A row's stored values, and Σwd, Σwd² and Σw|d| for d = (stored − those)·unit."""
 
     def _total(self, task: Callable[[int, int], Floats], cost: float, cells: int) -> Floats:
-        """Add up ``task(start, stop)``, an array of `cells` values, over shares of the rows."""
-        limit = cost / max(_SHARE_COST, 30 * cells)
-        limit = min(limit, max(2, limit / 5), _MOST_SHARES)
-        limit = min(limit, max(2, _PARTIAL_SUM_CELLS / max(1, cells)))
-        n_rows = self.shape[0]
-        if limit < 2:
-            return task(0, n_rows)
-        count = 1 << (int(limit).bit_length() - 1)
-        total, *others = pool.run(lambda span: task(*span), pool.spans(n_rows, -(-n_rows // count)))
-        for other in others:
-            total += other
-        return total
+        return shared_total(task, self.shape[0], cost, cells)
 
     def _pass(
         self, k: int, coef: Floats | None, respond: Callable[[slice, Any], Any], lazy: bool = False
     ) -> Floats:
         """`sweep`, without its first product if coef is None, or its second if `respond` is."""
-        n_rows, n_columns = self.shape
-        size = self._block_rows(k)
+        size, width = self._block_rows(k), 1 + self.shape[1]
         if coef is not None:
-            slopes = np.divide(coef[:, 1:], self.scale, order="C")
-            intercepts = (coef[:, 0] - np.dot(slopes, self._shift))[:, None]
+            coef = self._for_stored(coef)
+            slopes = np.ascontiguousarray(coef[:, 1:])
             # Callers of `times` rely on the product to show NaN, even under zero coefficients.
             has_slopes = not lazy or slopes.any()
 
         def share(first: int, last: int) -> Floats:
-            totals = np.zeros(k * (1 + n_columns))
-            ones, sums = totals[:k], totals[k:].reshape(k, n_columns)
+            totals = np.zeros((k, width))
+            sums = totals[:, 1:] if k == 1 else np.zeros((k, width - 1))
             for start in range(first, last, size):
                 pool.checkpoint()
                 stop = min(last, start + size)
                 block, scores = self._block(start, stop, k), None
                 if coef is not None:
-                    scores = intercepts.repeat(stop - start, axis=1)
+                    scores = coef[:, :1].repeat(stop - start, axis=1)
                     if has_slopes:
                         self._add_scores(block, slopes, scores)
                 values = respond(slice(start, stop), scores)
                 if values is not None:
-                    ones += np.add.reduce(values, axis=1)
+                    totals[:, 0] += np.add.reduce(values, axis=1)
                     self._add_sums(block, values, sums)
+            if k > 1:
+                totals[:, 1:] = sums
             return totals
 
-        cost = self.pass_cost * (k + 3) / 4 + 3 * k * n_rows
-        totals = self._total(share, cost, k * n_columns)
-        result = np.empty((k, 1 + n_columns))
-        result[:, 0] = totals[:k]
-        sums = totals[k:].reshape(k, n_columns)
-        sums -= totals[:k, None] * self._shift
-        np.divide(sums, self.scale, out=result[:, 1:])
-        return result
+        return self._from_stored(self._total(share, self.sweep_cost(k), k * width))
+
+    def _for_stored(self, coef: Floats) -> Floats:
+        """The coefficients that give the same scores on the blocks' own values."""
+        coef = np.array(coef, np.float64, order="C")
+        _unstandardise_coefficients(coef, self._shift, self.scale)
+        return coef
+
+    def _from_stored(self, sums: Floats) -> Floats:
+        """Turn sums over the blocks' own values, bordered by ones, into sums over [1 X]."""
+        _standardise_sums(sums, self._shift, self.scale)
+        return sums
 
     def sweep(self, coef: Floats, respond: Response) -> Floats:
         return self._pass(len(coef), coef, respond, lazy=True)
@@ -150,3 +158,22 @@ class BlockedMatrix(Matrix):
     @abstractmethod
     def _absorb_center(self) -> None:
         """Set `_shift`, leaving out any centre too large to subtract after a product."""
+
+
+@lean
+def _unstandardise_coefficients(coef: Floats, shift: Floats, scale: Floats) -> None:
+    for k in range(len(coef)):
+        moved = 0.0
+        for j in range(len(scale)):
+            slope = coef[k, j + 1] / scale[j]
+            coef[k, j + 1] = slope
+            moved += slope * shift[j]
+        coef[k, 0] -= moved
+
+
+@lean
+def _standardise_sums(sums: Floats, shift: Floats, scale: Floats) -> None:
+    for k in range(len(sums)):
+        total = sums[k, 0]
+        for j in range(len(scale)):
+            sums[k, j + 1] = (sums[k, j + 1] - total * shift[j]) / scale[j]

@@ -5,7 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from separatrix.linalg.arrays import Floats, Ints
+from separatrix.linalg.losses import Loss
 
 #: Turns the (k, m) scores of a run of m rows into (k, m) values, and may overwrite the scores.
 Response: TypeAlias = Callable[[slice, Floats], Floats]
@@ -29,6 +32,12 @@ class Matrix(ABC):
     #: Roughly how long a pass and a rough `gram` of all rows take on one core, in nanoseconds.
     pass_cost: float
     gram_cost: float
+    #: How many neighbouring rows can be read for the price of one.
+    neighbours = 1
+
+    def sweep_cost(self, k: int) -> float:
+        """Roughly how long a pass takes with k sets of coefficients and a likelihood."""
+        return self.pass_cost * (k + 3) / 4 + 3 * k * self.shape[0]
 
     @abstractmethod
     def times(self, coef: Floats) -> Floats:
@@ -42,6 +51,22 @@ class Matrix(ABC):
     def sweep(self, coef: Floats, respond: Response) -> Floats:
         """respond(coef·[1 X]ᵀ)·[1 X], reading X once. Both it and coef have shape (k, 1 + p)."""
 
+    def expand(
+        self, coef: Floats, loss: Loss, caution: float, curvature: Floats
+    ) -> tuple[float, Floats]:
+        """The loss and its gradient at `coef`, from one `sweep`, which also fills `curvature`."""
+        parts = []
+
+        def respond(rows: slice, scores: Floats) -> Floats:
+            if loss.offset is not None:
+                scores += loss.offset[:, rows]
+            parts.append(loss.differentiate(rows, scores, curvature, caution))
+            return scores
+
+        gradient = self.sweep(coef, respond)
+        # Sorted, so that the sum does not depend on which thread finished first.
+        return sum(sorted(parts)), gradient
+
     def gram(self, weight: Floats) -> Floats:
         """Xᵀ·diag(weight)·X, for weights that are not negative. Rows of no weight cost nothing."""
         return self.bordered_gram(weight)[1:, 1:].copy()
@@ -49,6 +74,12 @@ class Matrix(ABC):
     @abstractmethod
     def bordered_gram(self, weight: Floats, *, rough: bool = False) -> Floats:
         """The `gram` of [1 X]. A `rough` one may be formed in float32."""
+
+    def gram_of(self, rows: Ints, weight: Floats, *, rough: bool) -> Floats:
+        """The `bordered_gram` of some different rows, with a weight for each of those."""
+        whole = np.zeros(self.shape[0])
+        whole[rows] = weight
+        return self.bordered_gram(whole, rough=rough)
 
     @abstractmethod
     def squared_lengths(self) -> Floats:
@@ -76,3 +107,7 @@ class Matrix(ABC):
     @abstractmethod
     def standardised(self, center: Floats, scale: Floats) -> "Matrix":
         """(X − center) / scale, with no copy of X and no loss of precision from a large center."""
+
+    def coarse(self) -> "Matrix | None":
+        """Of standardised columns, a rounded copy that is much quicker to read, if there is one."""
+        return None

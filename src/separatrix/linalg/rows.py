@@ -4,10 +4,12 @@ Coefficients have shape (k, 1 + p), with the intercept first. What comes back is
 coefficients or of their Hessian; anything the size of the rows stays here.
 """
 
+import copy
 import math
 import sys
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -15,13 +17,14 @@ import numpy as np
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import Bools, Floats, Ints
 from separatrix.linalg.jit import compiled
-from separatrix.linalg.losses import Loss
+from separatrix.linalg.losses import Binomial, Loss
 from separatrix.linalg.matrix import Matrix
 
 AnyLoss = TypeVar("AnyLoss", bound=Loss, covariant=True)
 
 _CALL_COST = 40_000  # Nanoseconds of Python around a pass or a Gram matrix.
 _GLIMPSE = 1000
+_BATCH = 512
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 
 
@@ -43,14 +46,25 @@ class Rows(Generic[AnyLoss]):
     most_joining = sys.maxsize
     #: The number of the first row of each of the `parts`.
     first: Any = 0
+    #: The share of the loss by which rounding may move it.
+    rounding = 1e-10
+    #: For `coarse` rows, the true ones.
+    fine: "Rows[AnyLoss] | None" = None
 
     def __init__(self, matrix: Matrix, loss: AnyLoss) -> None:
         self.matrix, self.loss = matrix, loss
+        #: What `expand` reads.
+        self._read = matrix
         self.count = matrix.shape[0]
         #: The shape of the coefficients.
         self.shape = loss.k, 1 + matrix.shape[1]
         #: Roughly how long `expand` takes on one core, in nanoseconds.
-        self.pass_cost = _CALL_COST + matrix.pass_cost * (loss.k + 3) / 4 + 3 * loss.k * self.count
+        self.pass_cost = _CALL_COST + matrix.sweep_cost(loss.k) + 40 * math.prod(self.shape)
+
+    @property
+    def flattens(self) -> bool:
+        """Whether the curvature falls as the scores grow, so that Newton's steps fall short."""
+        return isinstance(self.loss, Binomial) and self.true_curvature
 
     @property
     def parts(self) -> Any:
@@ -59,18 +73,8 @@ class Rows(Generic[AnyLoss]):
 
     def expand(self, coef: Floats, caution: float = 0.0) -> Expansion:
         """Scores, loss, gradient and curvature, in one pass. `caution` is the loss's."""
-        loss, offset, parts = self.loss, self.loss.offset, []
-        curvature = np.empty((loss.k, self.count))
-
-        def respond(rows: slice, scores: Floats) -> Floats:
-            if offset is not None:
-                scores += offset[:, rows]
-            parts.append(loss.differentiate(rows, scores, curvature, caution))
-            return scores
-
-        gradient = self.matrix.sweep(coef, respond)
-        # Sorted, so that the sum does not depend on which thread finished first.
-        return Expansion(coef, sum(sorted(parts)), gradient, curvature)
+        curvature = np.empty((self.loss.k, self.count))
+        return Expansion(coef, *self._read.expand(coef, self.loss, caution, curvature), curvature)
 
     def expand_with_hessian(self, coef: Floats) -> tuple[Expansion, Floats]:
         at = self.expand(coef)
@@ -90,21 +94,40 @@ class Rows(Generic[AnyLoss]):
         some = self.take(np.minimum(places.astype(np.intp), self.count - 1))
         return Rows(some.matrix, replace(some.loss, weight=some.loss.weight * stretch))
 
+    def coarse(self) -> "Rows[AnyLoss] | None":
+        """Rows whose `expand` is quicker and good to about five digits, where that is worth it."""
+        if (rounded := self.matrix.coarse()) is None:
+            return None
+        rows = copy.copy(self)
+        saving = self.matrix.sweep_cost(self.loss.k) - rounded.sweep_cost(self.loss.k)
+        rows.fine, rows.rounding = self, 1e-7
+        rows._read, rows.pass_cost = rounded, self.pass_cost - saving
+        return rows
+
     def hessian(self, at: Expansion, sample: float = math.inf, *, rough: bool = False) -> Floats:
         """The Hessian, class by class, from about `sample` rows that are chosen by influence."""
         k, width = self.shape
         if k == 1:
             return self._gram(self.loss.own_curvature(at.curvature, 0), sample, rough)
-        hessian = np.zeros((k, width, k, width))
-        # Pairs of classes that are never confused get few rows, and the others many.
-        overlap = (at.curvature * self.loss.weight) @ at.curvature.T
-        shares = (overlap + 1e-300) / (np.triu(overlap, 1).sum() + 1e-300)
-        for a, b, weight in self.loss.couplings(at.curvature):
-            gram = self._gram(weight, sample * k * (shares[a, b] + 1 / k**2), rough)
-            hessian[a, :, a] += gram
-            hessian[b, :, b] += gram
-            hessian[a, :, b] -= gram
-            hessian[b, :, a] -= gram
+        hessian, pairs = np.zeros((k, width, k, width)), list(combinations(range(k), 2))
+        samples = np.full((k, k), math.inf)
+        if sample < math.inf:
+            # Pairs of classes that are never confused get few rows, and the others many.
+            overlap = (at.curvature * self.loss.weight) @ at.curvature.T
+            shares = (overlap + 1e-300) / (np.triu(overlap, 1).sum() + 1e-300)
+            samples = sample * k * (shares + 1 / k**2)
+
+        def couple(pair: tuple[int, int]) -> None:
+            a, b = pair
+            gram = self._gram(self.loss.coupling(at.curvature, a, b), samples[a, b], rough)
+            hessian[a, :, b] = hessian[b, :, a] = -gram
+
+        couple(pairs.pop())  # Alone, so that what is cached is worked out once.
+        is_long = self.hessian_cost(sample, coupled=True) > 2 * _CALL_COST * len(pairs)
+        list((pool.run if is_long else map)(couple, pairs))
+        # Adding the same to every class's score changes nothing, so each row of blocks sums to 0.
+        own = np.arange(k)
+        hessian[own, :, own] = -hessian.sum(axis=2)
         return hessian.reshape(k * width, k * width)
 
     def class_hessian(self, at: Expansion, k: int, sample: float, *, rough: bool) -> Floats:
@@ -116,14 +139,16 @@ class Rows(Generic[AnyLoss]):
         k = self.loss.k
         grams = max(1, k * (k - 1) // 2) if coupled else k
         rows = min(sample * k, grams * self.count)
-        return grams * (_CALL_COST + 8 * self.count) + self.matrix.gram_cost * rows / self.count
+        return grams * (_CALL_COST + 2.5 * self.count) + self.matrix.gram_cost * rows / self.count
 
     def curvature_along(self, at: Expansion, direction: Floats) -> float:
         """dᵀHd as a sum of squares, which stays accurate where H is nearly singular."""
         scores = self.scores(direction)
+        if self.loss.k == 1:
+            return float(at.curvature[0] @ scores[0] ** 2)
         return sum(
-            float(weight @ (scores[a] if b is None else scores[a] - scores[b]) ** 2)
-            for a, b, weight in self.loss.couplings(at.curvature)
+            float(self.loss.coupling(at.curvature, a, b) @ (scores[a] - scores[b]) ** 2)
+            for a, b in combinations(range(self.loss.k), 2)
         )
 
     def hessian_among(self, at: Expansion, chosen: Bools, sample: float, *, rough: bool) -> Floats:
@@ -142,11 +167,12 @@ class Rows(Generic[AnyLoss]):
         return Rows(self.matrix.take_columns(columns), self.loss), at
 
     def _gram(self, weight: Floats, sample: float, rough: bool) -> Floats:
-        if sample < self.count:
-            weight = weight.copy()
-            _thin(weight, self._reach, sample)
         pool.checkpoint()
-        return self.matrix.bordered_gram(weight, rough=rough)
+        if sample >= self.count:
+            return self.matrix.bordered_gram(weight, rough=rough)
+        rows, kept = np.empty(self.count, np.intp), np.empty(self.count)
+        count = _thin(weight, self._reach, sample, self.matrix.neighbours, rows, kept)
+        return self.matrix.gram_of(rows[:count], kept[:count], rough=rough)
 
     @cached_property
     def _reach(self) -> Floats:
@@ -161,10 +187,12 @@ class Rows(Generic[AnyLoss]):
 
 
 @compiled
-def _thin(weight: Floats, reach: Floats, sample: float) -> None:
+def _thin(weight: Floats, reach: Floats, sample: float, run: int, rows: Ints, kept: Floats) -> int:
     """Keep rows with a chance in proportion to weight·reach, and weight them up to match.
 
     Unusually long rows get a chance whatever their weight, as they alone may inform some column.
+    Each `run` of neighbours, a power of 2, shares a draw and so tends to be kept together.
+    Return how many are kept. Their numbers go in `rows`, and their new weights in `kept`.
     """
     total = length = 0.0
     for i in range(len(weight)):
@@ -172,8 +200,18 @@ def _thin(weight: Floats, reach: Floats, sample: float) -> None:
         length += reach[i] if weight[i] > 0 else 0.0
     rate = sample / total if total > 1e-290 else 0.0
     usual, long_rate = 2 * length / len(weight), 0.5 * sample / (length + 1)
-    for i in range(len(weight)):
-        chance = min(1.0, max(rate * weight[i] * reach[i], long_rate * (reach[i] - usual)))
-        # Multiples of the golden ratio are spread more evenly than random numbers are.
-        draw = (i + 1) * _GOLDEN_RATIO
-        weight[i] = weight[i] / chance if draw - np.floor(draw) < chance else 0.0
+    count, chances = np.uint64(0), np.empty(_BATCH)
+    for start in range(0, len(weight), _BATCH):
+        size = min(_BATCH, len(weight) - start)
+        for i in range(size):
+            row = np.uint64(start + i)
+            chance = max(rate * weight[row] * reach[row], long_rate * (reach[row] - usual))
+            # Multiples of the golden ratio are spread more evenly than random numbers are.
+            draw = (((start + i) & -run) + 1) * _GOLDEN_RATIO / run
+            chances[i] = chance if (draw - np.floor(draw) < chance) & (weight[row] > 0) else 0.0
+        for i in range(size):  # Every row is written and few are kept, so no branch is guessed.
+            rows[count], kept[count] = start + i, chances[i]
+            count += np.uint64(chances[i] > 0)
+    for i in range(count):
+        kept[i] = weight[rows[i]] / min(kept[i], 1.0)
+    return int(count)

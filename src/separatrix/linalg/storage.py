@@ -45,7 +45,7 @@ def widened(coef: Floats, kept: Ints | slice, n_columns: int) -> Floats:
     return wide
 
 
-def compacted(features: Features) -> Features:
+def compacted(features: Features, density: float = _MOSTLY_ZEROS) -> Features:
     """A large array of mostly zeros as CSR, which repays itself in a few passes; else unchanged."""
     if not (
         isinstance(features, np.ndarray)
@@ -56,7 +56,7 @@ def compacted(features: Features) -> Features:
     ):
         return features
     glimpse = features[:: 1 + len(features) // 64]
-    if np.count_nonzero(glimpse) > _MOSTLY_ZEROS * glimpse.size:
+    if np.count_nonzero(glimpse) > density * glimpse.size:
         return features
     X = DenseMatrix(features).values
     pieces = pool.spans(len(X), min(len(X) // 4, (1 << 22) // X.shape[1]))

@@ -19,7 +19,7 @@ from separatrix.linalg.spread import each
 from separatrix.linalg.spread_rows import as_loss, paired
 from separatrix.solvers import aliasing, newton, proximal_newton
 from separatrix.solvers.firth import FirthRows
-from separatrix.solvers.metrics import HessianSource, Metric
+from separatrix.solvers.metrics import HessianSource, Metric, affordable_rows
 from separatrix.solvers.separation import Separation, maximise_likelihood
 from separatrix.solvers.smooth import Problem, Solution, Stopping
 from separatrix.solvers.status import SMALL, Status
@@ -70,6 +70,7 @@ def fit_logistic(
     elif penalty.l1 > 0:
         solution = proximal_newton.minimise(problem, _start(problem, warm)[0], stopping)
     elif penalised:
+        problem = _for_searching(problem)
         start, metric = _start(problem, warm)
         solution = newton.minimise(problem, start, stopping, metric)
     elif penalty.firth:
@@ -186,6 +187,14 @@ def _one_class(weight: Floats) -> Binomial:
     return Binomial(np.zeros(len(weight)), weight)
 
 
+def _for_searching(problem: Problem) -> Problem:
+    """Coarse rows, where a good Hessian is too dear and so many passes are to be expected."""
+    rows = problem.rows
+    if affordable_rows(rows) < 64 * rows.shape[1] and (coarse := rows.coarse()):
+        return replace(problem, rows=coarse)
+    return problem
+
+
 def _null_model(problem: Problem) -> tuple[Floats, float]:
     """The best coefficients with no slopes, and their loss. With offsets, both are guesses."""
     loss, coef = problem.rows.loss, np.zeros(problem.free.shape)
@@ -212,7 +221,7 @@ def _start(problem: Problem, warm: Floats | None) -> tuple[Expansion, Metric | N
     metric = None
     if warm is None and (pilot := _pilot_fit(problem, null, null_loss)):
         warm, metric = pilot.coef, pilot.metric
-        if HessianSource(problem).cost < 2:
+        if HessianSource(problem).cost < newton.CHEAP:
             metric = None
     if warm is not None:
         at = problem.expand(_admissible(problem, warm))
@@ -226,11 +235,11 @@ def _start(problem: Problem, warm: Floats | None) -> tuple[Expansion, Metric | N
 def _pilot_fit(problem: Problem, null: Floats, null_loss: float) -> Solution | None:
     """On tall data, most of the way to the optimum can be made on a few of the rows."""
     rows = problem.rows
-    if rows.pass_cost < 500_000:
+    if (rows.fine or rows).pass_cost < 350_000:
         return None
     # The null loss per unit of weight is small when a class is rare, and then more rows are needed.
     information = null_loss / rows.loss.total_weight
-    count = max(rows.count / 16, 30 * problem.free.size / information)
+    count = max(rows.count / 16, 50 * problem.free.size / information)
     if count > rows.count / 5:
         return None
     sample = rows.sample(int(count))

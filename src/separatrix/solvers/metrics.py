@@ -6,13 +6,14 @@ cost about as much, and from no more rows than make it a good preconditioner.
 
 import math
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 
 from separatrix.linalg import cholesky, pool
-from separatrix.linalg.arrays import Floats
+from separatrix.linalg.arrays import Bools, Floats
 from separatrix.linalg.jit import compiled
-from separatrix.linalg.rows import Expansion
+from separatrix.linalg.rows import Expansion, Rows
 from separatrix.solvers.smooth import Problem
 
 _MOST_CELLS = 4000**2
@@ -50,6 +51,8 @@ class Factorised(Metric):
         self._factor, self._free = factor, problem.free
 
     def solve(self, gradient: Floats) -> Floats:
+        if len(self._factor) == gradient.size:
+            return cholesky.solve(self._factor, gradient.ravel()).reshape(gradient.shape)
         step = np.zeros(gradient.shape)
         step[self._free] = cholesky.solve(self._factor, gradient[self._free])
         return step
@@ -68,40 +71,42 @@ class ClassByClass(Metric):
         return step - step.mean(axis=0)
 
 
+def affordable_rows(rows: Rows[Any]) -> float:
+    """From how many rows a Hessian can be formed for each class in the time of one true pass."""
+    return rows.count * (rows.fine or rows).pass_cost / (rows.shape[0] * rows.matrix.gram_cost)
+
+
 class HessianSource:
     """Forms Hessians for one problem, and knows what the next one will cost."""
 
     def __init__(self, problem: Problem) -> None:
+        rows = problem.rows
+        (k, width), pass_cost = rows.shape, (rows.fine or rows).pass_cost
+        self._rough = pass_cost > 70_000
+        #: Whether the Hessian is formed whole, and not class by class.
+        self.coupled = k == 1 or k * width <= 200 or (k * width) ** 3 < 4000 * pass_cost
+        self.coupled = self.coupled or not problem.free[0].any()
+        #: How many rows to form it from.
+        self.sample: float = 2 * width + 800
+        if self.coupled:
+            self.sample = min(max(affordable_rows(rows), 12 * width + 800), 200 * width)
+            whole, sampled = (rows.hessian_cost(n, coupled=True) for n in (math.inf, self.sample))
+            self.sample = math.inf if whole < 1.3 * sampled else self.sample
+        self.move_to(problem)
+
+    def move_to(self, problem: Problem) -> None:
+        """Serve this problem from now on. It must have the same shape."""
         self._problem, rows = problem, problem.rows
         k, width = rows.shape
-        self._penalised = bool(problem.ridge.any())
-        self.coupled = (
-            k == 1 or not problem.free[0].any() or (k * width) ** 3 < 3000 * rows.pass_cost
-        )
-        self.coupled |= k * width <= 200
-        affordable = rows.count * rows.pass_cost / (k * rows.matrix.gram_cost)
-        self.sample = min(max(affordable, 8 * width + 800), 300 * width)
-        self._rough = rows.pass_cost > 80_000
-        if rows.hessian_cost(math.inf, coupled=self.coupled) < 1.3 * self._forming_cost():
-            self.sample = math.inf
-
-    @property
-    def cost(self) -> float:
-        """In passes over the rows."""
-        rows = self._problem.rows
-        k, width = rows.shape
         count, size = (1, k * width) if self.coupled else (k, width)
-        if self._penalised and count * size**2 > _MOST_CELLS:
-            return math.inf
-        if self._penalised and count * size**2 > max(4 * rows.matrix.stored, 10**6):
-            return math.inf  # Using it would cost more than the pass that it is meant to save.
-        factoring = count * (size**3 / 80 + 5 * size**2)
-        return (self._forming_cost() + factoring) / rows.pass_cost
-
-    @property
-    def is_exact(self) -> bool:
-        rows = self._problem.rows
-        return self.coupled and self.sample >= rows.count and rows.true_curvature
+        forming = rows.hessian_cost(self.sample, coupled=self.coupled)
+        #: In passes over the rows.
+        self.cost = (forming + count * (size**3 / 80 + 5 * size**2)) / rows.pass_cost
+        # Using a large one would cost more than the pass that it is meant to save.
+        most = min(_MOST_CELLS, max(4 * rows.matrix.stored, 10**6))
+        if count * size**2 > most and problem.ridge.any():
+            self.cost = math.inf
+        self.is_exact = self.coupled and self.sample >= rows.count and rows.true_curvature
 
     @property
     def pace(self) -> float:
@@ -113,6 +118,7 @@ class HessianSource:
     def sharpen(self) -> None:
         """Use more rows from now on, because the last Hessian did not serve."""
         self.sample *= 2
+        self.move_to(self._problem)
 
     def metric(self, at: Expansion) -> Metric:
         problem, rows = self._problem, self._problem.rows
@@ -121,7 +127,9 @@ class HessianSource:
 
             def factor_class(index: int) -> Floats | None:
                 block = rows.class_hessian(at, index, self.sample, rough=self._rough)
-                return self._factor(block, problem.ridge, problem.free[0])
+                factor = self._factor(block, problem.ridge, problem.free[0])
+                # Each step reads all the factors, so they are kept no finer than they were formed.
+                return factor.astype(np.float32) if self._rough and factor is not None else factor
 
             factors = [factor for factor in pool.run(factor_class, range(k)) if factor is not None]
             if len(factors) == k:
@@ -140,16 +148,13 @@ class HessianSource:
         self._rough = False
         return self.metric(at)
 
-    def _forming_cost(self) -> float:
-        return self._problem.rows.hessian_cost(self.sample, coupled=self.coupled)
-
-    def _factor(self, hessian: Floats, ridge: Floats, free: np.ndarray) -> Floats | None:
+    def _factor(self, hessian: Floats, ridge: Floats, free: Bools) -> Floats | None:
         """None if the Hessian was formed in float32 and is too near singular for that."""
-        if not free.all():
+        if np.count_nonzero(free) < len(free):
             hessian, ridge = hessian[np.ix_(free, free)], ridge[free]
         if not self._rough:
             return cholesky.factorise_damped(hessian, ridge)
-        factor = cholesky.factorise(hessian, ridge)
+        factor = cholesky.factorise(hessian, ridge, in_company=not self.coupled)
         if factor is None or (factor.diagonal() ** 2 < _FLOAT32_PIVOT * hessian.diagonal()).any():
             return None
         return factor

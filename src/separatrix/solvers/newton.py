@@ -9,7 +9,7 @@ upper bound that the ridge gives, Σ g²/(2·ridge).
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,8 +21,15 @@ from separatrix.solvers.status import Status
 
 # A Hessian is recent until the objective has fallen by this share.
 _RECENT = 0.02
-# A cheap one is renewed sooner, since rare columns can move far and hardly change the objective.
-_FRESH = 2e-4
+# Rare columns can move far and hardly change the objective. So a cheap Hessian that is not fresh
+# is also renewed after a step that leaves more than `_SLOW` of the decrement.
+_FRESH, _SLOW = 2e-4, 0.03
+#: A Hessian is cheap if it costs fewer passes than this.
+CHEAP = 1.7
+# Below this gap, a step is too small to need checking.
+_UNCHECKED = 1e-7
+# Coarse rows can tell nothing about a smaller decrement.
+_FINE = 1e-10
 
 
 @dataclass(frozen=True)
@@ -39,19 +46,27 @@ def _point(problem: Problem, at: Expansion) -> _Point:
 def minimise(
     problem: Problem, start: Expansion, stopping: Stopping, metric: Metric | None = None
 ) -> Solution:
-    """Solve a problem that has no lasso. `metric` may be a Hessian from near `start`."""
-    point, progress = _point(problem, start), Progress()
+    """Solve a problem that has no lasso. `metric` may be a Hessian from near `start`.
+
+    If the rows are `coarse` they serve for the search alone: the true ones give the verdict.
+    """
+    point, progress, steps = _point(problem, start), Progress(), 0
     guide = _Guide(problem, point, metric, stopping.target)
-    for steps in range(1, stopping.max_steps + 1):
+    if problem.rows.fine is not None:
+        coef, steps = _approach(problem, point, guide, stopping)
+        problem = replace(problem, rows=problem.rows.fine)
+        point = _point(problem, problem.expand(coef, guide.decrement))
+        guide.move_to(problem)
+    while steps < stopping.max_steps:
+        steps += 1
         direction, gap = guide.advise(point)
         stopping.monitor(gap)
         progress.record(point.objective, gap)
         if point.objective < stopping.floor:
             return Solution(point.at.coef, gap, Status.UNBOUNDED, steps)
-        if gap <= stopping.target:
-            # The last step is too small to need checking.
-            coef = point.at.coef + direction if gap < 1e-7 else point.at.coef
-            return Solution(coef, gap, Status.CONVERGED, steps, guide.metric)
+        if (left := guide.gap_after_step(gap)) <= stopping.target:
+            coef = point.at.coef + direction if gap < _UNCHECKED else point.at.coef
+            return Solution(coef, left, Status.CONVERGED, steps, guide.metric)
         patience = 2 if gap <= stopping.tol and guide.metric.is_hessian else 20
         following = None if progress.idle_steps > patience else _search(problem, point, direction)
         if following is None:
@@ -60,6 +75,26 @@ def minimise(
         point = following
     _, gap = guide.advise(point)
     return Solution(point.at.coef, gap, stopping.verdict(gap, Status.OUT_OF_STEPS), steps)
+
+
+def _approach(
+    problem: Problem, point: _Point, guide: "_Guide", stopping: Stopping
+) -> tuple[Floats, int]:
+    """Step on coarse rows until one pass over the true ones should suffice. Count the steps."""
+    progress = Progress()
+    for steps in range(1, stopping.max_steps + 1):
+        direction, gap = guide.advise(point)
+        stopping.monitor(gap)
+        progress.record(point.objective, gap)
+        if gap <= min(3 * stopping.target, _UNCHECKED):
+            return point.at.coef + direction, steps
+        is_spent = gap <= stopping.target or guide.decrement <= _FINE or progress.idle_steps > 3
+        following = None if is_spent else _search(problem, point, direction)
+        if following is None:
+            break
+        guide.learn(point, direction, following)
+        point = following
+    return point.at.coef, steps
 
 
 def _search(problem: Problem, point: _Point, direction: Floats) -> _Point | None:
@@ -84,7 +119,7 @@ def _search(problem: Problem, point: _Point, direction: Floats) -> _Point | None
             return trial
         too_far = length
         # Near the optimum the objective's change is lost in rounding, but the slope's is not.
-        if rise <= 1e-10 * point.objective:
+        if rise <= problem.rows.rounding * point.objective:
             if np.vdot(trial.gradient, direction) <= -0.8 * slope:
                 return trial
             length /= 2
@@ -111,50 +146,87 @@ class _Guide:
         self._reluctance = 0.5
         self.metric: Metric = metric or Diagonal(problem, point.at.loss)
         self._objective_at_metric = point.objective
-        #: The decrement at each step since the metric was formed.
+        #: The decrement at each step, and how many steps have been taken with this metric.
         self._decrements: list[float] = []
+        self._age = 0
+
+    @property
+    def decrement(self) -> float:
+        return self._decrements[-1]
 
     def advise(self, point: _Point) -> tuple[Floats, float]:
-        cost = self._source.cost
-        # A sampled Hessian is kept while it is fresh, so that the secants can correct it.
-        cheap = cost < 2 and (self._source.is_exact or not self._is_recent(point, _FRESH))
-        if cheap or (self._guessing and (cost < 3 or (self._misled and cost < 25))):
-            self._refresh(point)
-            return self._direction(point)
+        cost, history = self._source.cost, self._decrements
+        history.append(1.0)
+        if cost < CHEAP and (self._source.is_exact or not self._is_recent(point)):
+            return self._refresh(point)
+        if self._guessing and (cost < 3 or (self._misled and cost < 25)):
+            return self._refresh(point)
         direction, gap = self._direction(point)
-        if gap > self._target and self._hessian_pays(gap, cost):
+        if self._guessing and not self._age:
+            # Chance correlations add about this much to the curvature along a first gradient.
+            direction /= 1 + self._problem.rows.shape[1] / self._problem.rows.count
+        if not self._age or self.gap_after_step(gap) <= self._target:
+            return direction, gap
+        is_slow = history[-1] > _SLOW * history[-2]
+        if cost < CHEAP and is_slow and not self._is_recent(point, _FRESH):
+            return self._refresh(point)
+        if self._hessian_pays(gap, cost):
             if not self._guessing and self._is_recent(point):
                 self._source.sharpen()
                 self._reluctance *= 2
-            self._refresh(point)
-            return self._direction(point)
+            return self._refresh(point)
         return direction, gap
 
+    def gap_after_step(self, gap: float) -> float:
+        """A last, small Newton step should do at least half as well as each of the two before."""
+        history = self._decrements
+        if not _FINE < self._target < gap < _UNCHECKED or len(history) < 3:
+            return gap
+        if gap > history[-1] or not self.metric.is_hessian:
+            return gap
+        return gap * min(1.0, 2 * max(history[-1] / history[-2], history[-2] / history[-3]))
+
     def learn(self, point: _Point, direction: Floats, following: _Point) -> None:
+        self._age += 1
+        if self._source.cost < CHEAP and self._source.is_exact:
+            return
         step, change = following.at.coef - point.at.coef, following.gradient - point.gradient
         if self._guessing:
             self.metric = Diagonal(self._problem, following.at.loss)
             self._misled = bool(np.vdot(step, step) < 0.1 * np.vdot(direction, direction))
         self._secants.add(step, change, self.metric)
 
-    def _refresh(self, point: _Point) -> None:
+    def move_to(self, problem: Problem) -> None:
+        """Keep what was learnt, for a problem that differs only by rounding."""
+        self._problem = problem
+        self._source.move_to(problem)
+
+    def _refresh(self, point: _Point) -> tuple[Floats, float]:
         # Near the optimum, secants still know what an inexact Hessian gets wrong.
-        if self._guessing or self._source.is_exact or not self._is_recent(point, _FRESH):
+        is_newton = self._guessing or self._source.is_exact or not self._is_recent(point, _FRESH)
+        if is_newton:
             self._secants.clear()
         self.metric, self._guessing = self._source.metric(point.at), False
-        self._objective_at_metric, self._decrements = point.objective, []
+        self._objective_at_metric, self._age = point.objective, 0
+        direction, gap = self._direction(point)
+        if is_newton and gap > 1e-3 and self._problem.rows.flattens:
+            is_outward = np.vdot(point.at.coef[:, 1:], direction[:, 1:]) >= 0
+            direction *= 1 + is_outward * min(0.5, 3 * gap)
+        return direction, gap
 
     def _is_recent(self, point: _Point, share: float = _RECENT) -> bool:
         return self._objective_at_metric <= (1 + share) * point.objective
 
     def _direction(self, point: _Point) -> tuple[Floats, float]:
         direction = -self._secants.solve(point.gradient, self.metric)
-        if np.vdot(point.gradient, direction) > 0:  # Rounding in the secants has turned it uphill.
+        slope = float(np.vdot(point.gradient, direction))
+        if slope > 0:  # Rounding in the secants has turned it uphill.
             self._secants.clear()
             direction = -self.metric.solve(point.gradient)
+            slope = float(np.vdot(point.gradient, direction))
         size = 2 * point.objective + 1e-300
-        decrement = abs(float(np.vdot(point.gradient, direction))) / size
-        self._decrements.append(decrement + 1e-300)
+        decrement = abs(slope) / size
+        self._decrements[-1] = decrement + 1e-300
         if self.metric.is_hessian and self._is_recent(point):
             return direction, decrement
         curvature = self._problem.ridge + 1e-150
@@ -167,9 +239,8 @@ class _Guide:
 
     def _hessian_pays(self, gap: float, cost: float) -> bool:
         """Whether a new Hessian should save more passes than it costs."""
-        history = self._decrements
-        age, latest = len(history) - 1, history[-1]
-        if cost == math.inf or not age:
+        history, age, latest = self._decrements, self._age, self.decrement
+        if cost == math.inf:
             return False
         if latest <= self._target and gap == 1:
             return True

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from separatrix.linalg.arrays import Bools, Floats
+from separatrix.linalg.jit import lean
 from separatrix.linalg.rows import Expansion, Rows
 from separatrix.solvers.status import Monitor, Status, unmonitored
 
@@ -31,8 +32,7 @@ class Problem:
     mean_square: Floats
 
     def objective(self, at: Expansion) -> float:
-        size = np.abs(at.coef)
-        return at.loss + float(np.vdot(size, size * self.ridge / 2 + self.lasso))
+        return at.loss + _penalty(at.coef, self.ridge, self.lasso)
 
     def expand(self, coef: Floats, gap: float = 1.0) -> Expansion:
         """A pass over the rows, with cautious curvature while the gap is worth a row's loss."""
@@ -83,3 +83,13 @@ class Progress:
         self.idle_steps = 0 if better else self.idle_steps + 1
         if better:
             self._objective, self._gap = min(objective, self._objective), gap
+
+
+@lean
+def _penalty(coef: Floats, ridge: Floats, lasso: Floats) -> float:
+    total = 0.0
+    for k in range(len(coef)):
+        for j in range(len(ridge)):
+            size = abs(coef[k, j])
+            total += size * (size * ridge[j] / 2 + lasso[j])
+    return total
