@@ -73,9 +73,9 @@ def test_folds_that_lose_a_category_or_are_separated_get_their_own_fit(seed):
 
 
 def test_a_fold_that_holds_a_whole_category_leaves_its_rows_unjudged():
-    rows = table(1).with_columns(fold=pl.when(pl.col("g") == "p").then(9).otherwise(pl.col("won")))
-    model = sx.logistic("y ~ a + g", rows.with_columns(fold=pl.col("fold") % 8))
-    left_out = model.evaluate(cv=rows["fold"].to_numpy() % 8).left_out
+    rows = table(1).with_columns(fold=pl.when(pl.col("g") == "p").then(0).otherwise(pl.col("won")))
+    model = sx.logistic("y ~ a + g", rows)
+    left_out = model.evaluate(cv=rows["fold"].to_numpy()).left_out
     assert left_out == {"a category found in no other fold": (rows["g"] == "p").sum()}
 
 
@@ -96,7 +96,19 @@ def test_nothing_that_is_learned_from_rows_is_shared(formula, options, cv):
     assert not known(sx.logistic(formula, rows, **options), cv)[0]
 
 
-def test_another_table_is_fitted_afresh():
-    other = table(4)
-    found = sx.logistic("y ~ a + b", table(3)).evaluate(other, cv=5)
-    assert found.log_loss == pytest.approx(sx.logistic("y ~ a + b", other).evaluate(cv=5).log_loss)
+@pytest.mark.parametrize(
+    ("formula", "other"),
+    [
+        ("y ~ a + b", table(4)),
+        ("y ~ g", table(3).filter(pl.col("g") != "q")),
+        ("y ~ a", table(3).with_columns(a="g")),
+    ],
+)
+def test_another_table_is_fitted_afresh(formula, other):
+    found = sx.logistic(formula, table(3)).evaluate(other, cv=5)
+    assert found.log_loss == pytest.approx(sx.logistic(formula, other).evaluate(cv=5).log_loss)
+
+
+def test_a_category_of_many_levels_is_solved_sparse():
+    rows = table(5, 4000).with_columns(many=pl.int_range(4000) % 60)
+    assert check_against_whole_fits(sx.logistic("y ~ a + C(many)", rows)) == 10

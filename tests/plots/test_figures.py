@@ -1,5 +1,7 @@
 """Each figure's numbers against an independent source."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import statsmodels.api as sm
@@ -10,6 +12,7 @@ from sklearn.model_selection import GridSearchCV
 
 import separatrix as sx
 from separatrix import plots
+from separatrix.plots import canvas
 
 
 @pytest.fixture(scope="module")
@@ -127,3 +130,16 @@ def test_a_search_with_several_scores_draws_the_one_that_chose():
     search = sx.PathSearchCV(sx.SVC(), {"C": [1, 2]}, 2, scores, refit="roc_auc")
     ax = sx.plots.tuning(search.fit(X, np.arange(20) % 3 == 0))
     assert ax.get_ylabel() == "Cross-validated roc_auc"
+
+
+@pytest.mark.parametrize("width", [1.6, 3, 6])
+@pytest.mark.parametrize("ends", [(0.97, 1.04), (0.4, 1.8), (0.3, 2), (0.05, 4), (3e-7, 200)])
+def test_numbers_on_a_logarithmic_axis_never_touch(width, ends):
+    ax = canvas.axes(canvas.blank((width + 0.4, 2)).add_subplot(yticks=[]))
+    ax.set(xscale="log", xlim=ends)
+    canvas.log_ticks(ax.xaxis)
+    ax.figure.draw_without_rendering()
+    shown = [t for t in ax.get_xticklabels() if ends[0] <= t.get_position()[0] <= ends[1]]
+    boxes = [text.get_window_extent() for text in shown]
+    assert len(boxes) >= 2
+    assert all(left.x1 < right.x0 for left, right in pairwise(boxes))

@@ -26,6 +26,10 @@ class TableFold:
     rows: Dataset
     cut: Cut
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.cut[0]), len(self.rows.inputs)
+
     def load(self, estimator: Any) -> Split:
         kept, out = (self.rows.take(part) for part in self.cut)
         encoding = kept.learn()

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 def held_out(model: "Model", rows: Dataset, cuts: Sequence[Cut]) -> dict[int, Predictions]:
     """By the fold's number. There are none unless `rows` are those that the model was fitted to."""
-    if not (_is_plain(model, rows) and _are_complements(cuts, len(rows.y))):
+    if not (_is_plain(model) and _look_alike(model, rows) and _are_complements(cuts, len(rows.y))):
         return {}
     fitted, design = model.estimator, rows.encode(model.encoding)
     if design.notes.noted.any():
@@ -38,7 +38,7 @@ def held_out(model: "Model", rows: Dataset, cuts: Sequence[Cut]) -> dict[int, Pr
             sample = gather(fitted, design.X, *given)
         except DataError:  # These are other rows.
             return {}
-        if sample.delicate:
+        if sample.delicate or sample.root.shape[1] < len(sample.estimate):
             return {}
         by_fold = fold_fits.held_out_scores(sample, outs)
 
@@ -53,14 +53,20 @@ def held_out(model: "Model", rows: Dataset, cuts: Sequence[Cut]) -> dict[int, Pr
     return found
 
 
-def _is_plain(model: "Model", rows: Dataset) -> bool:
+def _is_plain(model: "Model") -> bool:
     fitted = model.estimator
     if model.kind != "logistic" or fitted.penalised or fitted.firth or model.tuning:
         return False
     is_regular = fitted.converged_ and not (fitted.direction_.any() or fitted.aliased_.any())
-    learns = rows.account.filled or any(coding.centres for coding in model.encoding.codings)
+    learns = model.account.filled or any(coding.centres for coding in model.encoding.codings)
     is_narrow = fitted.coef_.size <= fold_fits.MOST_PARAMETERS
     return is_regular and is_narrow and not learns and fitted.class_weight is None
+
+
+def _look_alike(model: "Model", rows: Dataset) -> bool:
+    """Whether these could be the model's own rows."""
+    ours, theirs = ([c.kind for c in each.columns] for each in (model.encoding, rows.recipe))
+    return ours == theirs and len(rows.y) == model.account.n_used and not rows.account.filled
 
 
 def _are_complements(cuts: Sequence[Cut], n_rows: int) -> bool:

@@ -31,6 +31,7 @@ _LINES = ("-", (0, (5, 1.5)), (0, (1, 1)), (0, (5, 1.5, 1, 1.5)))
 _SMALL = 9
 _LETTERS_PER_INCH = 14.5
 _MOST_IN_LEGEND = 40
+_FEW_DECADES = 0.7
 
 Entry = tuple[Any, str]
 
@@ -184,16 +185,31 @@ def date_ticks(axis: Any) -> None:
     axis.set_major_formatter(dates.ConciseDateFormatter(locator))
 
 
+class _LogTicks(ticker.Locator):
+    """As many round numbers as there is room for, which is known only once the layout is."""
+
+    def __call__(self) -> Any:
+        axis: Any = self.axis
+        low, high = sorted(axis.get_view_interval())
+        # matplotlib allows three letters' height for a label, and "0.0001" needs four.
+        most = int(np.clip(0.75 * axis.get_tick_space(), 2, 8))
+        decades = math.log10(high / low)
+        if decades < _FEW_DECADES:
+            return ticker.MaxNLocator(most, steps=(1, 2, 5, 10)).tick_values(low, high)
+        powers = np.arange(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+        if 3.3 * decades <= most:
+            return np.outer(10.0**powers, (1, 2, 5)).ravel()
+        if 2 * decades <= most:
+            return np.outer(10.0**powers, (1, 3)).ravel()
+        return 10.0 ** powers[powers % math.ceil(decades / most) == 0]
+
+
 def log_ticks(axis: Any) -> None:
     """Plain numbers on a logarithmic axis, however many decades it spans."""
     low, high = sorted(axis.get_view_interval())
-    decades = math.log10(high / low)
-    if decades < 0.7:
-        axis.set_major_locator(ticker.MaxNLocator(5))
-    else:
-        steps = (1, 2, 5) if decades < 2 else (1,)
-        axis.set_major_locator(ticker.LogLocator(subs=steps, numticks=6 if decades < 8 else 5))
-    axis.set_major_formatter(lambda value, _: f"{value:.4g}" if decades < 0.7 else brief(value))
+    is_narrow = math.log10(high / low) < _FEW_DECADES
+    axis.set_major_locator(_LogTicks())
+    axis.set_major_formatter(lambda value, _: f"{value:.4g}" if is_narrow else brief(value))
     axis.set_minor_locator(ticker.NullLocator())
 
 

@@ -44,6 +44,10 @@ class Split:
 class Fold(Protocol):
     """A picklable recipe for a `Split`. Only the folds being worked on take up memory."""
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        """How many rows there are to fit to, and about how many columns."""
+
     def load(self, estimator: Any) -> Split:
         """Learn whatever must be learned from the training rows. `estimator` may be changed."""
 
@@ -56,6 +60,10 @@ class MatrixFold:
     #: Those of `fit`'s arguments that have a value for each row.
     per_row: dict[str, np.ndarray]
     cut: Cut
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.cut[0]), self.X.shape[1]
 
     def load(self, estimator: Any) -> Split:
         kept, out = self.cut

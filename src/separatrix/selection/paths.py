@@ -26,6 +26,8 @@ from separatrix.selection.predictions import Predictions
 
 Candidate = Mapping[str, Any]
 MOST_CANDIDATES = 100_000
+#: Fits this small are mostly Python, so threads would only wait for each other.
+_FEW_ROWS, _FEW_COLUMNS = 200, 30
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,10 @@ def run(paths: Sequence[Path], title: str) -> list[list[Step]]:
 
         if cluster.client() is not None:
             return cluster.run(_walked, paths, on_done=counted)
+        n_rows, n_columns = paths[0].fold.shape
+        if n_rows <= _FEW_ROWS and n_columns <= _FEW_COLUMNS:
+            store = _store_for(paths[0], 1)
+            return [counted(walk(path, store)) for path in paths]
         store = _store_for(paths[0], min(pool.width(), len(paths)))
         return pool.run(lambda path: counted(walk(path, store)), paths)
 

@@ -235,7 +235,8 @@ class PathSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             is_known = isinstance(scorer, str) and scorer in SCORERS
             is_quick &= is_known and (scorer != "roc_auc" or len(fold.classes) == 2)
             if is_known and MEASURES[SCORERS[scorer][0]].needs_probabilities:
-                every = (paths.with_parameters(self.estimator, c) for c in candidates)
+                kinds = {c.get("probability"): c for c in candidates}.values()
+                every = (paths.with_parameters(self.estimator, c) for c in kinds)
                 if not all(hasattr(one, "predict_proba") for one in every):
                     raise ValueError(
                         f"{scorer} needs probabilities. Use LogisticRegression, SVC with "
