@@ -224,6 +224,15 @@ def test_precomputed_and_callable_kernels_match_the_built_in_one(n_rows):
     np.testing.assert_allclose(called.decision_function(new), expected, atol=1e-4)
 
 
+@pytest.mark.parametrize("cache_size", [200, 40, 8])
+def test_dear_kernels_reach_the_optimum_however_many_columns_the_cache_holds(cache_size):
+    X, y = noisy_rings(4600, 180)
+    X[:, :2] *= 6
+    model = sx.SVC(C=20, cache_size=cache_size).fit(X, y)
+    assert duality_gap(model, X, y) <= 1.5 * model.gap_ <= 1.5 * model.tol
+    np.testing.assert_allclose(model.decision_function(X), plain_scores(model, X), atol=1e-4)
+
+
 def test_a_warm_start_reaches_the_same_optimum_in_fewer_rounds():
     X, y = noisy_rings(4000)
     model = sx.SVC(C=1.0, warm_start=True).fit(X, y)

@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -29,6 +33,25 @@ def test_exp2_is_right_to_rounding(dtype, reach):
     np.testing.assert_allclose(out[2:], np.exp2(x[2:].astype(float)), rtol=2 * np.finfo(dtype).eps)
     assert out[0] == 1
     assert 0 < out[1] < 1e-24
+
+
+FITS = """
+import numpy as np, separatrix as sx
+X = np.random.default_rng(0).normal(size=(1300, 21))
+y = X[:, 0] * X[:, 1] + X[:, 2] > 0
+models = sx.SVC(tol=1e-5), sx.LogisticRegression()
+scores = np.concatenate([model.fit(X, y).decision_function(X[:50]) for model in models])
+"""
+
+
+def test_a_processor_with_narrow_vectors_gives_the_same_fits(tmp_path):
+    plain = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    plain.pop("NUMBA_CPU_FEATURES", None)
+    script = FITS + f"np.save({str(tmp_path / 'scores')!r}, scores)"
+    subprocess.run([sys.executable, "-c", script], env=plain, check=True, capture_output=True)
+    here = {}
+    exec(FITS, here)
+    np.testing.assert_allclose(np.load(tmp_path / "scores.npy"), here["scores"], atol=2e-4)
 
 
 def test_vector_arithmetic_matches_numpy():

@@ -38,6 +38,9 @@ class ActiveKernel:
         self._owner, self._slot = np.full(n_slots, -1), np.full(length, -1)
         self._owner[: len(owners)], self._slot[owners] = owners, np.arange(len(owners))
 
+    def has_room_for(self, n_columns: int) -> bool:
+        return self._is_caching and n_columns <= len(self._columns)
+
     def block(self, chosen: Ints) -> Floats:
         """As `KernelMatrix.square`."""
         if not (self._is_caching and self._is_worth_copying(chosen)):

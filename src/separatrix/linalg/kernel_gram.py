@@ -39,20 +39,16 @@ class Gram:
 
     def stored(self, matrix: KernelMatrix, rows: Ints) -> KernelMatrix | None:
         """K[rows, rows] in memory, from `exact` or `rough`, if the rows are few enough."""
-        most = _FEW_ROWS if self._is_shared else self._most_stored
-        if len(rows) > most or len(rows) ** 2 * matrix.dtype.itemsize > self.cache_bytes:
-            return None
+        fits = len(rows) ** 2 * matrix.dtype.itemsize <= self.cache_bytes
         if self._is_shared:
-            return StoredKernel(matrix.square(rows))
-        if (
-            self._last
-            and self._last[1].dtype == matrix.dtype
-            and np.array_equal(self._last[0], rows)
-        ):
-            return self._last[1]
-        self._last = None  # Before its successor is allocated.
-        self._last = rows, StoredKernel(matrix.square(rows))
-        return self._last[1]
+            return StoredKernel(matrix.square(rows)) if fits and len(rows) <= _FEW_ROWS else None
+        last = self._last
+        if last and last[1].dtype == matrix.dtype and np.array_equal(last[0], rows):
+            return last[1]
+        self._last = last = None  # Before its successor is allocated.
+        if fits and len(rows) <= self._most_stored:
+            self._last = last = rows, StoredKernel(matrix.square(rows))
+        return last[1] if last else None
 
     def audit(self, rows: Ints, columns: Ints, coef: Floats) -> Floats:
         """``exact().times(...)`` for a few rows, without the memory that `exact` may take."""

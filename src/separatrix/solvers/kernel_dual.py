@@ -20,7 +20,8 @@ _SMALLEST_SET, _LARGEST_SET, _LARGEST_STIFF_SET = 192, 1008, 2032
 _SMO_STEPS_PER_ROW = 40
 #: About what a few rounds cost in overhead, however little they do.
 _CYCLES_PER_ROUND = 1_000_000
-_OUTLINE_STEPS_PER_ROW = 4
+_OUTLINE_STEPS_PER_ROW = 12
+_LARGEST_BLOCK_BYTES = 50_000_000
 _AUDITED_ROWS = 32
 _SIDES = np.arange(2)
 
@@ -60,8 +61,8 @@ class Dual:
 
     def _work_on(self, matrix: KernelMatrix) -> None:
         stored = self.gram.stored(matrix, self.rows)
-        #: Whether the next working set is every row, since their block is at hand.
-        self.takes_all = stored is not None
+        #: The next working set, if it is already known to hold every row that matters.
+        self.proposal: Ints | None = np.arange(len(self.rows)) if stored else None
         self.matrix: KernelMatrix = stored or matrix
         #: Where each row is in `matrix`.
         self.places: Ints = np.arange(len(self.rows)) if stored else self.rows
@@ -166,10 +167,16 @@ class Dual:
         return self.noise
 
     def shelve_settled_rows(self, found: Assessment) -> None:
-        if len(self.active) <= 2 * _SMALLEST_SET or not self.objective:
+        if len(self.active) <= 2 * _SMALLEST_SET or self.proposal is not None or not self.objective:
             return
         is_settled = np.minimum(*self.comfort) > found.violation / 2
         if np.count_nonzero(is_settled) < len(self.active) / 5:
+            return
+        if self.kernel.has_room_for(found.n_free) and not self.stiff_rounds:
+            # Shelved rows would lose their cached values, and catching up would compute them again.
+            unsettled = np.flatnonzero(~is_settled)
+            if len(unsettled) ** 2 * self.matrix.dtype.itemsize <= _LARGEST_BLOCK_BYTES:
+                self.proposal = unsettled
             return
         shelved, kept = self.active[is_settled], np.flatnonzero(~is_settled)
         self.all_residual[shelved] = self.residual[is_settled]
@@ -184,8 +191,10 @@ class Dual:
         """The worst violators from both sides, and the last round's free coefficients."""
         wanted = max(_SMALLEST_SET, len(self.active) // 8, 2 * n_free)
         size = min(wanted, _LARGEST_STIFF_SET if self.stiff_rounds else _LARGEST_SET)
+        if not self.objective:  # The first choice is blind, so little of it will last.
+            size = _SMALLEST_SET
         is_cheap = len(self.active) ** 2 * self.matrix.cost <= _CYCLES_PER_ROUND
-        if self.takes_all or is_cheap or len(self.active) <= 1.25 * size:
+        if is_cheap or len(self.active) <= 1.25 * size:
             return np.arange(len(self.active))
         kept = self.recent[: size // 2]
         self.comfort[:, kept] = np.inf
@@ -195,18 +204,21 @@ class Dual:
         return np.concatenate([worst[self.comfort[_SIDES, worst] < np.inf], kept])
 
     def improve(self, found: Assessment, is_last: bool) -> None:
-        chosen = self._working_set(found.n_free)
+        proposal, self.proposal = self.proposal, None
+        chosen = self._working_set(found.n_free) if proposal is None else proposal
         is_whole = len(chosen) == len(self.active)
         block = self.kernel.block(chosen)
         before, lower, upper = self.coef[chosen], self.lower[chosen], self.upper[chosen]
         after, residual = before.copy(), self.residual[chosen] - found.intercept
 
+        # A first pass over every row only outlines the solution: most rows settle early, and steps
+        # are quicker without them.
+        is_outline = proposal is not None and is_whole and len(chosen) > 2 * _SMALLEST_SET
+        steps = (_OUTLINE_STEPS_PER_ROW if is_outline else _SMO_STEPS_PER_ROW) * len(chosen)
         # Precision is wasted while rows outside the working set still have their say.
-        share = 0.1 if not is_whole else 0.0 if is_last else 0.003
-        steps = _SMO_STEPS_PER_ROW * len(chosen)
-        is_outline, self.takes_all = self.takes_all and len(chosen) > 2 * _SMALLEST_SET, False
-        if is_outline:  # Most rows settle early, and steps are quicker without them.
-            share, steps = 0.002, _OUTLINE_STEPS_PER_ROW * len(chosen)
+        share = 0.003 if is_whole or proposal is not None else 0.1
+        if is_last and is_whole and not is_outline:
+            share = 0.0
         enough = max(share * found.violation, self.floor / 2)
         is_solved = smo.improve(block, residual, after, lower, upper, enough, steps)
         # Where pairs make slow progress, solve exactly, if the free coefficients fit in one set.
