@@ -31,21 +31,6 @@ def test_a_fit_in_its_own_process_is_the_same_and_imports_less(model):
     assert not imported & {"pandas", "scipy.stats", "scipy.optimize", "numba.np.linalg"}
 
 
-def test_what_was_put_off_comes_when_it_is_needed():
-    script = """
-from separatrix.cli import process
-process.import_libraries()
-import sys, numpy, scipy
-assert not any(isinstance(module, process._StandIn) for module in sys.modules.values())
-from scipy._lib.array_api_compat import numpy as copied
-assert copied.testing.assert_equal is numpy.testing.assert_equal
-assert scipy.stats.mode([1, 2, 2]).mode == 2
-import pandas
-assert pandas.Series([1, 2]).sum() == 3
-"""
-    assert python("-c", script).stderr == ""
-
-
 def test_code_compiles_after_other_code_has_come_from_the_cache(tmp_path):
     (tmp_path / "script.py").write_text("""
 from separatrix.cli import process

@@ -14,11 +14,12 @@ import pytest
 import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 
 from separatrix import DataError
 from separatrix.tables import cells as notation
 from separatrix.tables import delimited
-from separatrix.tables.dataset import prepare
+from separatrix.tables.dataset import encode_batches, prepare
 from separatrix.tables.options import Reading
 from separatrix.tables.sources import open_table
 
@@ -245,9 +246,49 @@ def test_libsvm_text():
     rows = read("+1 1:0.5 3:2 # note\n\n-1 2:1\n-1\n", None)
     assert matrix(rows).toarray().tolist() == [[0.5, 0, 2], [0, 1, 0], [0, 0, 0]]
     assert rows.y.tolist() == [1, 0, 0]
-    for bad, message in (("2:x", "'2:x' in row 2"), ("3:1 2:1", "row 2 .* do not rise")):
-        with pytest.raises(DataError, match=message):
-            read(f"1 1:1\n0 {bad}\n", None)
+    rows = read("1\tqid:7\t0:1e-3  2:-.5\n0 qid:7\n", None)
+    assert matrix(rows).toarray().tolist() == [[0.001, 0, -0.5], [0, 0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("bad", "message"),
+    [
+        *((cell, f"'{cell}' in row 2") for cell in ("2:x", "2:", ":2", ":", "7", "2:3:4", "2.5:1")),
+        ("2:1,5", "'2:1,5' in row 2"),
+        ("2: 5", "'2:' in row 2"),
+        ("3:1 2:1", "row 2 .* do not rise"),
+        ("1:2", "row 2 .* do not rise"),
+        ("2:nan", "row 2 .* finite"),
+        ("30000000:1", "row 2 .* 20,000,000"),
+        ("30000000000:1", "'30000000000:1' in row 2"),
+    ],
+)
+def test_a_bad_libsvm_pair_is_named(bad, message):
+    with pytest.raises(DataError, match=message):
+        read(f"1 1:1\n0 1:1 {bad}\n1 5:1\n", None)
+
+
+def test_libsvm_text_keeps_every_digit():
+    X = sparse.random_array((50, 30), density=0.2, rng=0).toarray() * 10.0 ** np.arange(-15, 15)
+    pairs = (" ".join(f"{j + 1}:{v!r}" for j, v in enumerate(row) if v) for row in X.tolist())
+    text = "".join(f"{i % 2} {line}\n" for i, line in enumerate(pairs))
+    assert np.array_equal(matrix(read(text, None)).toarray(), X)
+
+
+def test_long_columns_are_read_and_faulted_in_order():
+    n = 30_000
+    g = ["a", "b"] * (n // 2 - 1) + ["b", "rare"]
+    frame = pl.DataFrame({"g": g, "u": ["1.5", "2"] * (n // 2), "y": np.arange(n) % 2})
+    frame = frame.with_columns(v="u")
+    assert matrix(read(frame)).sum(axis=0).tolist() == [n / 2, 1, 1.75 * n, 1.75 * n]
+    frame[n - 1, "u"] = frame[n - 1, "v"] = frame[0, "v"] = "oops"
+    with pytest.raises(DataError, match="Column 'u'"):
+        read(frame)
+    encoding = read(frame[1:-1]).learn()
+    with open_table(frame, Reading()) as table:
+        ((_, design),) = encode_batches(table, Reading(), encoding)
+    notes = design.notes.text.drop_nulls().to_list()
+    assert notes == ["v is not a number: oops", "u is not a number: oops"]
 
 
 def test_codes_keep_the_digits_that_a_float_would_lose():

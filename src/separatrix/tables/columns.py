@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -16,7 +17,7 @@ from separatrix.tables.grammar import written_name
 from separatrix.tables.notes import Notes
 from separatrix.tables.options import Reading, option
 from separatrix.tables.screening import Counts
-from separatrix.tables.table import Places
+from separatrix.tables.table import Places, each_column
 from separatrix.tables.values import Categories, Truths, Values, as_categories
 
 Kind = Literal["number", "date", "logical", "text", "pairs"]
@@ -203,6 +204,22 @@ class ColumnReader:
             advice = f"if it means missing, use {option('na_values', kept[0][0])}"
             self._remark(name, "marker_kept", f"kept {words} as a category; {advice}")
         return categories
+
+    def read_all(
+        self, columns: Iterable[Column], frame: pl.DataFrame, source: Mapping[str, str]
+    ) -> tuple[dict[str, Values], Notes]:
+        """`read` each column. `source` has what the frame calls them."""
+        by_name = {column.name: column for column in columns}
+
+        def read(name: str) -> tuple[Values, Notes]:
+            own = Notes(frame.height)
+            return self.read(by_name[name], frame[source[name]], own), own
+
+        inputs, notes = {}, Notes(frame.height)
+        for name, found in zip(by_name, each_column(read, by_name, frame.height), strict=True):
+            inputs[name] = found[0]
+            notes.extend(found[1])
+        return inputs, notes
 
     def read(self, column: Column, raw: pl.Series, notes: Notes) -> Values:
         """Read new rows as the training column was read. Rows that cannot be get a note."""

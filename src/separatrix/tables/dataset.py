@@ -21,7 +21,7 @@ from separatrix.tables.notes import Notes
 from separatrix.tables.options import Reading, require_choice
 from separatrix.tables.response import Response
 from separatrix.tables.sources import is_stream, open_table
-from separatrix.tables.table import Batch, Places, Table
+from separatrix.tables.table import Batch, Places, Table, each_column
 from separatrix.tables.usable import MISSING_RULES, UsableRows, reject_gaps
 from separatrix.tables.values import Categories, Truths, Values, as_categories, is_missing
 
@@ -175,24 +175,30 @@ def _read_columns(
     census: _Census | None,
 ) -> tuple[dict[str, Column], dict[str, Values], list[Remark]]:
     """What each column is and holds, and why any of the `optional` ones are left out."""
-    columns, inputs, left_out = {}, {}, []
-    for name, heading in source.items():
-        raw = batch.frame[heading].alias(name)
-        is_words = name in optional and not census and reader.glance(raw) == "text"
+
+    def read(name: str) -> Remark | tuple[Column, Values, list[Remark]]:
+        raw, own = batch.frame[source[name]].alias(name), replace(reader, remarks=[])
+        is_words = name in optional and not census and own.glance(raw) == "text"
         if is_words and (reason := screening.reason_to_leave_out_words(name, raw)):
-            left_out.append(reason)
-            continue
-        column, values = reader.infer(raw, as_labels=name in labels)
-        whole = census(heading, column, values, False) if census else None
+            return reason
+        column, values = own.infer(raw, as_labels=name in labels)
+        whole = census(source[name], column, values, False) if census else None
         if name in optional and (
             reason := screening.reason_to_leave_out(name, values, column.kind, whole)
         ):
-            left_out.append(reason)
-            continue
+            return reason
         if isinstance(values, Categories):
-            values = reader.settle_spellings(name, values, whole)
+            values = own.settle_spellings(name, values, whole)
             column = replace(column, spellings=values.levels)
-        columns[name], inputs[name] = column, values
+        return column, values, own.remarks
+
+    columns, inputs, left_out = {}, {}, []
+    for name, found in zip(source, each_column(read, source, batch.frame.height), strict=True):
+        if isinstance(found, Remark):
+            left_out.append(found)
+        else:
+            columns[name], inputs[name], remarks = found
+            reader.remarks += remarks
     return columns, inputs, left_out
 
 
@@ -291,10 +297,7 @@ def encode_batches(
     reader = ColumnReader(reading, table.notation, Places())
     for batch in table.batches(list(dict.fromkeys(source.values()))):
         reader.places = batch.places
-        notes = Notes(batch.frame.height)
-        inputs = {
-            c.name: reader.read(c, batch.frame[source[c.name]], notes) for c in encoding.columns
-        }
+        inputs, notes = reader.read_all(encoding.columns, batch.frame, source)
         kept = pl.DataFrame([batch.frame[source[name]] for name in keep])
         yield Batch(kept, batch.places), encoding.apply(inputs, notes)
 

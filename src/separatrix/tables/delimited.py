@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from itertools import chain, islice
 from typing import Any, TextIO
 
+import numpy as np
 import polars as pl
 
 from separatrix.errors import DataError
@@ -169,9 +170,10 @@ class _Parser:
 
     def _parse_standard(self, block: str) -> tuple[pl.DataFrame, pl.Series] | None:
         """None if a row has more cells than there is room for."""
+        content = block.encode()
         try:
             frame = pl.read_csv(
-                block.encode(),
+                content,
                 has_header=False,
                 separator=self.separator,
                 schema=self.schema | dict.fromkeys(self.spare, pl.String),
@@ -182,7 +184,7 @@ class _Parser:
         if self.spare:
             surplus = pl.concat_str(_SURPLUS, *self.spare, ignore_nulls=True)
             frame = frame.with_columns(surplus).drop(self.spare)
-        n_lines = block.count("\n")
+        n_lines = int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")))
         lines = pl.int_range(self.line, self.line + frame.height, eager=True)
         if n_lines != frame.height:
             breaks = frame.select(pl.sum_horizontal(pl.all().str.count_matches("\n"))).to_series()

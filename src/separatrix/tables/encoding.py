@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from separatrix.errors import DataError
+from separatrix.linalg import pool
 from separatrix.linalg.arrays import Bools, Features, Floats
 from separatrix.tables.coding import Coding, Slot
 from separatrix.tables.columns import Column
@@ -22,7 +23,7 @@ from separatrix.tables.values import Categories, Values, filled, is_missing, typ
 
 MAX_WIDTH = 20_000_001
 INTERCEPT = "(Intercept)"
-_BLOCK_CELLS = 1 << 18
+_BLOCK_CELLS = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -233,15 +234,19 @@ def _dense(slots: Sequence[Slot], n_rows: int, width: int) -> Floats:
     X = np.zeros((n_rows, width))
     # Writing a column touches every row, so work on as many rows as stay in the cache.
     step = max(_BLOCK_CELLS // max(width, 1), 512)
-    for start in range(0, n_rows, step):
+
+    def fill(start: int) -> None:
         rows = slice(start, start + step)
         block = X[rows]
+        row_starts = np.arange(len(block)) * width
         for column, value in slots:
             part = value[rows] if value.ndim else value
             if isinstance(column, int):
                 block[:, column] = part
             else:
-                block[np.arange(len(block)), column[rows]] = part
+                block.ravel()[row_starts + column[rows]] = part.astype(np.float64, copy=False)
+
+    pool.run(fill, range(0, n_rows, step))
     return X
 
 

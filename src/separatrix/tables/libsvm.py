@@ -4,12 +4,13 @@ It is presented as a table with two columns, `label` and `features`, so that eve
 reading of the pairs is shared with other formats.
 """
 
-import io
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any, TextIO
 
+import numpy as np
 import polars as pl
+from scipy import sparse
 
 from separatrix.errors import DataError
 from separatrix.tables.account import quoted
@@ -20,6 +21,7 @@ FORMULA = "label ~ features"
 MAX_INDEX = 20_000_000
 _NUMBER = r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?"
 _PAIR = rf"[0-9]{{1,9}}:{_NUMBER}"
+_BEFORE_PAIRS = r"^(?:[^ :]+(?: +|$))?(?:qid:[0-9]+ *)?"
 _LINE_START = re.compile(rf"([-+.\w]+[ \t]+)?(qid:\d+[ \t]+)?{_PAIR}([ \t]|$)")
 
 
@@ -36,12 +38,16 @@ def open_libsvm(name: str, first_block: str, stream: TextIO) -> Table:
     def batches(_: Sequence[str]) -> Iterator[Batch]:
         block, line, n_rows = first_block, 1, 0
         while block:
-            text = pl.Series(block.split("\n")).str.replace("#.*", "").str.strip_chars()
+            text = pl.Series(block.replace("\t", " ").split("\n"))
+            text = (text.str.replace("#.*", "") if "#" in block else text).str.strip_chars()
             filled = text != ""
-            parts = r"^(?<label>[^\s:]+(?:\s+|$))?(?:qid:\d+\s*)?(?<features>.*)"
-            frame = text.filter(filled).str.extract_groups(parts).struct.unnest()
-            frame = frame.with_columns(
-                pl.col("label").str.strip_chars(), pl.col("features").cast(pl.Binary)
+            frame = (
+                text.filter(filled)
+                .to_frame()
+                .select(
+                    label=pl.first().str.extract(r"^([^ :]+)(?: |$)"),
+                    features=pl.first().str.replace(_BEFORE_PAIRS, "").cast(pl.Binary),
+                )
             )
             yield Batch(frame, Places(n_rows, "line", filled.arg_true() + line))
             line, n_rows, block = line + len(text) - 1, n_rows + frame.height, read_block(stream)
@@ -51,38 +57,43 @@ def open_libsvm(name: str, first_block: str, stream: TextIO) -> Table:
 
 def read_pairs(cells: pl.Series, places: Places) -> Any:
     """A CSR array whose column j holds index j."""
-    import numpy as np
-    from scipy import sparse
-    from sklearn.datasets import load_svmlight_file
-
     text = cells.cast(pl.String).fill_null("")
-    leftover = text.str.replace(rf"^({_PAIR}([ \t]+|$))*", "")
-    for row in (leftover != "").arg_true().head(1):
+    starts = np.append(0, text.str.count_matches(":", literal=True).to_numpy().cumsum(dtype=int))
+    pairs = _parsed(text)
+    if pairs is None or pairs.height != starts[-1]:
+        leftover = text.str.replace(rf"^({_PAIR}( +|$))*", "")
+        row = (leftover != "").arg_max() or 0
         raise DataError(
             f"{quoted(leftover[row].split(' ')[0])} in {places(row)} is not an index:value pair, "
             "such as 3:0.5. Correct that line."
         )
-    if len(text) == 0:
-        return sparse.csr_array((0, 1))
+    indices, values = (column.to_numpy(writable=True) for column in pairs)
+
+    def place(entry: int) -> str:
+        return places(int(np.searchsorted(starts, entry, side="right")) - 1)
+
+    falls = np.concatenate([[False], indices[1:] <= indices[:-1], [False]])
+    falls[starts] = False
+    for at in np.flatnonzero(falls)[:1]:
+        raise DataError(f"The indices in {place(at)} do not rise. List each once, in order.")
+    for at in np.flatnonzero((indices < 0) | (indices > MAX_INDEX) | ~np.isfinite(values))[:1]:
+        raise DataError(
+            f"The pair {indices[at]}:{values[at]} in {place(at)} is out of range. "
+            f"Values must be finite, and indices from 0 to {MAX_INDEX:,}."
+        )
+    if len(values) < 2**31:
+        starts = starts.astype(np.int32)
+    shape = len(text), indices.max(initial=0) + 1
+    return sparse.csr_array((values, indices.astype(starts.dtype, copy=False), starts), shape)
+
+
+def _parsed(text: pl.Series) -> pl.DataFrame | None:
+    """With a line for each pair, this is CSV. None if anything is not a pair."""
+    lines = "\n".join(["0:0", *text.to_list(), ""]).encode().replace(b" ", b"\n")
+    schema: Any = {"index": pl.Int32, "value": pl.Float64}
     try:
-        X, _ = load_svmlight_file(
-            io.BytesIO(("0 " + text).str.join("\n")[0].encode()), zero_based=True
-        )
-    except ValueError:
-        indices = text.str.extract_all("[0-9]+:").list.eval(
-            pl.element().str.strip_suffix(":").cast(pl.Int64).diff() <= 0
-        )
-        row = indices.list.any().arg_max() or 0
-        raise DataError(
-            f"The indices in {places(row)} do not rise. List each once, in order."
-        ) from None
-    for at in np.flatnonzero((X.indices > MAX_INDEX) | ~np.isfinite(X.data))[:1]:
-        raise DataError(
-            f"The pair {X.indices[at]}:{X.data[at]} in "
-            f"{places(np.searchsorted(X.indptr, at, side='right') - 1)} is too large. "
-            f"Values must be finite, and indices at most {MAX_INDEX:,}."
-        )
-    positions = np.int32 if X.nnz < 2**31 else np.int64
-    return sparse.csr_array(
-        (X.data, X.indices.astype(positions), X.indptr.astype(positions)), shape=X.shape
-    )
+        pairs = pl.read_csv(lines, has_header=False, separator=":", quote_char=None, schema=schema)
+    except pl.exceptions.PolarsError:
+        return None
+    whole = pairs.drop_nulls()
+    return whole[1:] if all(column.count() == whole.height for column in pairs) else None

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from separatrix.errors import DataError
+from separatrix.linalg.arrays import Ints
 from separatrix.tables.account import counted, listing, quoted
 from separatrix.tables.options import option
 from separatrix.tables.values import MISSING, Categories
@@ -19,10 +20,8 @@ _WHOLE_NUMBER = re.compile(r"(?a)0*([1-9]\d*|0)(\.0+)?")
 
 def tidy_categories(text: pl.Series) -> Categories:
     """Spaces around a cell, invisible marks, and how its accents are stored mean nothing."""
-    if is_declared := isinstance(text.dtype, pl.Enum):
-        distinct = text.dtype.categories.to_list()
-    else:
-        distinct = [cell for cell in text.unique().to_list() if cell is not None]
+    is_declared = isinstance(text.dtype, pl.Enum)
+    distinct, codes = _numbered(text)
     tidy, together = distinct, "".join(distinct)
     if not together.isascii() or "\0" in together:
         tidy = [unicodedata.normalize("NFC", _INVISIBLE.sub("", cell)) for cell in distinct]
@@ -30,9 +29,22 @@ def tidy_categories(text: pl.Series) -> Categories:
     levels = list(dict.fromkeys(filter(None, tidy)))
     if not is_declared:
         levels.sort(key=_alphabetical)
-    codes = text.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32)
-    codes = codes.fill_null(MISSING) if codes.has_nulls() else codes
-    return Categories(Categories(codes.to_numpy(), tuple(tidy)).codes_in(levels), tuple(levels))
+    return Categories(Categories(codes, tuple(tidy)).codes_in(levels), tuple(levels))
+
+
+def _numbered(text: pl.Series) -> tuple[list[str], Ints]:
+    """The distinct cells, and each row's position among them."""
+    if isinstance(text.dtype, pl.Enum):
+        distinct, coded = text.dtype.categories.to_list(), text
+    else:
+        # A sample mostly has them all, which saves one of the two passes over the text.
+        for seen in (text.gather_every(len(text) // 2000), text) if len(text) > 20_000 else [text]:
+            distinct = [cell for cell in seen.unique().to_list() if cell is not None]
+            coded = text.cast(pl.Enum(distinct), strict=False)
+            if coded.null_count() == text.null_count():
+                break
+    codes = coded.to_physical().cast(pl.Int32)
+    return distinct, (codes.fill_null(MISSING) if codes.has_nulls() else codes).to_numpy()
 
 
 def _alphabetical(level: str) -> str:

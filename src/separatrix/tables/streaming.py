@@ -190,11 +190,7 @@ class _Plan:
         reader = ColumnReader(self.reading, self.notation, piece.places)
         # One piece's dates must not be read in another order than the rest.
         reader.date_formats = {name: column.date_format for name, column in self.columns.items()}
-        unread = Notes(piece.frame.height)
-        inputs = {
-            name: reader.read(column, piece.frame[self.source[name]], unread)
-            for name, column in self.columns.items()
-        }
+        inputs, unread = reader.read_all(self.columns.values(), piece.frame, self.source)
         rules = self.encoding.formula, self.weights, self.imputes
         return UsableRows.among(inputs, ~unread.noted, *rules, piece.places), unread
 
@@ -207,9 +203,10 @@ class _Plan:
         notes = Notes(len(used.positions))
         y, trials = self._outcome(used.inputs, notes)
         design = self.encoding.apply(used.inputs, notes)
-        for row in notes.text.arg_unique() if notes.noted.any() else ():
+        reasons = notes.text
+        for row in reasons.arg_unique() if notes.noted.any() else ():
             if notes.noted[row]:
-                strangers[notes.text[row]] = first + used.positions[row]
+                strangers[reasons[row]] = first + used.positions[row]
         first_gaps = {name: first + row for name, row in used.first_gaps.items()}
         counts = used.n_complete, used.missing, used.filled
         tally = _Tally([Extent.of(design.X)], *counts, strangers, first_gaps)

@@ -6,6 +6,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 import polars as pl
 
@@ -15,6 +16,8 @@ from separatrix.tables.account import Remark, listing, quoted
 from separatrix.tables.cells import Notation, plain_numbers
 from separatrix.tables.grammar import written_name
 from separatrix.tables.options import option
+
+Result = TypeVar("Result")
 
 _TOTAL = r"(?i)^\s*((grand |sub-?)?totals?|sum|summe|gesamt)\s*:?\s*$"
 _TOTAL_OR_MEAN = _TOTAL + r"|^\s*(average|mean)\s*:?\s*$"
@@ -125,6 +128,23 @@ class Table:
         measured = [frame[count.name] for count in counts if count.item() > 100]
         numbers = pool.run(lambda column: plain_numbers(column, self.notation), measured)
         return frame.with_columns(column for column in numbers if column is not None)
+
+
+def each_column(task: Callable[[str], Result], names: Iterable[str], n_rows: int) -> list[Result]:
+    """On several threads, if the columns are long. The first column at fault is the one named."""
+    if n_rows < 20_000:
+        return list(map(task, names))
+
+    def attempt(name: str) -> Any:
+        try:
+            return task(name)
+        except DataError as fault:
+            return fault
+
+    results = pool.run(attempt, names)
+    for fault in filter(lambda result: isinstance(result, DataError), results):
+        raise fault
+    return results
 
 
 def _near_miss(name: str, columns: Sequence[str]) -> str:

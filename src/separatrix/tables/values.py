@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -27,7 +28,14 @@ class Categories:
         return Categories(self.codes[rows], self.levels)
 
     def counts(self, weight: Any = None) -> Any:
-        return np.bincount(self.codes + 1, weight, len(self.levels) + 1)[1:]
+        return self._unweighted if weight is None else self._tally(weight)
+
+    @cached_property
+    def _unweighted(self) -> Any:
+        return self._tally(None)
+
+    def _tally(self, weight: Any) -> Any:
+        return np.bincount(np.add(self.codes, 1, dtype=np.intp), weight, len(self.levels) + 1)[1:]
 
     def by_level(self, whole: Mapping[str, int] | None = None) -> dict[str, int]:
         """Each level's rows: here or, if these are a sample, in the `whole` table."""
@@ -41,7 +49,9 @@ class Categories:
         """Each row's position among other levels, or MISSING where it has none."""
         position = {level: code for code, level in enumerate(levels)}
         lookup = [position.get(level, MISSING) for level in self.levels]
-        return np.array([*lookup, MISSING], dtype=np.int32)[self.codes]
+        if lookup == list(range(len(lookup))):
+            return self.codes
+        return np.array([*lookup, MISSING], dtype=np.int32).take(self.codes)
 
 
 @dataclass(frozen=True)
@@ -74,6 +84,9 @@ def as_categories(values: Values) -> Categories:
         return Categories(
             np.nan_to_num(values.numbers, nan=MISSING).astype(np.int32), ("FALSE", "TRUE")
         )
+    is_one = values == 1
+    if 0 < np.count_nonzero(is_one) == np.count_nonzero(values) < len(values):
+        return Categories(is_one.astype(np.int32), ("0", "1"))  # The usual response needs no sort.
     distinct = np.unique(values)
     distinct = distinct[~np.isnan(distinct)]
     codes = np.where(np.isnan(values), MISSING, np.searchsorted(distinct, values))
