@@ -3,14 +3,16 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from separatrix.errors import DataError
 from separatrix.estimators import validation
-from separatrix.estimators.svm_path import Origin
 from separatrix.linalg.arrays import Features, Floats, Ints
+
+if TYPE_CHECKING:
+    from separatrix.estimators.svm_path import Origin
 
 #: The rows to fit to, and the rows to hold out.
 Cut = tuple[Ints, Ints]
@@ -38,7 +40,7 @@ class Split:
     arguments: dict[str, Any]
     held_out: HeldOut
     #: Where the folds are all cut from one matrix.
-    origin: Origin | None = None
+    origin: "Origin | None" = None
 
 
 class Fold(Protocol):
@@ -66,6 +68,8 @@ class MatrixFold:
         return len(self.cut[0]), self.X.shape[1]
 
     def load(self, estimator: Any) -> Split:
+        from separatrix.estimators.svm_path import Origin
+
         kept, out = self.cut
         X, X_out = self.X[kept], self.X[out]
         if getattr(estimator, "kernel", None) == "precomputed":

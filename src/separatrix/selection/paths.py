@@ -10,19 +10,21 @@ import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import special
 
 from separatrix import progress
-from separatrix.estimators import logistic_path, svm_path
+from separatrix.estimators import logistic_path
 from separatrix.estimators.logistic import CERTAIN_SCORE
 from separatrix.linalg import cluster, pool
 from separatrix.linalg.arrays import Floats
-from separatrix.linalg.kernel_store import KernelStore
 from separatrix.selection.folds import Fold, HeldOut, Split
 from separatrix.selection.predictions import Predictions
+
+if TYPE_CHECKING:
+    from separatrix.linalg.kernel_store import KernelStore
 
 Candidate = Mapping[str, Any]
 MOST_CANDIDATES = 100_000
@@ -126,12 +128,16 @@ def _walked(path: Path) -> list[Step]:
     return list(walk(path))
 
 
-def _store_for(path: Path, workers: int) -> KernelStore:
+def _store_for(path: Path, workers: int) -> "KernelStore":
+    from separatrix.linalg.kernel_store import KernelStore
+
     return KernelStore(int(getattr(path.estimator, "cache_size", 0) * 2**20), workers)
 
 
-def walk(path: Path, store: KernelStore | None = None) -> Iterator[Step]:
+def walk(path: Path, store: "KernelStore | None" = None) -> Iterator[Step]:
     """Fit each cost from the last one's solution. Paths in one process may share a `store`."""
+    from separatrix.estimators import svm_path  # A plain logistic fit never loads the SVMs.
+
     started, store = time.perf_counter(), store or _store_for(path, 1)
     parameters: dict[str, Any] = {"warm_start": svm_path.is_convex(path.estimator)}
     if hasattr(path.estimator, "cache_size"):
@@ -161,8 +167,12 @@ def _step(path: Path, split: Split, cost: float, scores: Floats | None, started:
     return Step(verdict, None, fitted - started, time.perf_counter() - fitted)
 
 
-def _shortcut(path: Path, split: Split, store: KernelStore) -> Generator[Floats | None, None, None]:
+def _shortcut(
+    path: Path, split: Split, store: "KernelStore"
+) -> Generator[Floats | None, None, None]:
     """Held-out scores for each cost without a whole fit, or None where it takes one."""
+    from separatrix.estimators import svm_path
+
     fold = split.estimator, path.costs, split.X, split.arguments, split.held_out.X
     with suppress(ValueError):  # Whole fits take over, and say for each cost what is wrong.
         if not path.needs_estimator and svm_path.suits(split.estimator):

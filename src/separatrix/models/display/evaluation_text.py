@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from separatrix.formatting.text import aligned, amount, fixed, paragraphs, percent, printable
 from separatrix.selection.metrics import Calibration, Metrics
-from separatrix.tables.account import counted, listing
+from separatrix.tables.account import counted, listing, origin
 
 if TYPE_CHECKING:
     from separatrix.models.evaluation import Evaluation
@@ -49,7 +49,7 @@ def _basis(found: "Evaluation") -> Iterator[str]:
 
 def rows_used(n_rows: int, reasons: Mapping[str, int], source: str) -> str:
     used = f"{n_rows - sum(reasons.values()):,} of " * bool(reasons)
-    return f"{used}{counted(n_rows, 'row')}" + f" from {source}" * (not source.startswith("The "))
+    return f"{used}{counted(n_rows, 'row')}{origin(source)}"
 
 
 def caveats(found: Metrics, left_out: Mapping[str, int]) -> Iterator[str]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from separatrix.formatting.text import aligned, amount, number, paragraphs, printable
 from separatrix.inference.summaries import Summary
-from separatrix.tables.account import DataAccount, counted, listing
+from separatrix.tables.account import DataAccount, counted, listing, origin
 
 if TYPE_CHECKING:
     from separatrix.models.model import Model
@@ -60,8 +60,7 @@ def svm_lines(model: "Model") -> list[str]:
 
 def data_used(model: "Model") -> str:
     account = model.account
-    source = "" if account.source.startswith("The ") else f" from {account.source}"
-    return f"{account.n_used:,} of {counted(account.n_rows, 'row')} used{source}"
+    return f"{account.n_used:,} of {counted(account.n_rows, 'row')} used{origin(account.source)}"
 
 
 def data_facts(model: "Model") -> list[str]:
