@@ -8,7 +8,7 @@ import numpy as np
 
 from separatrix.errors import DataError, NotSeparableError
 from separatrix.estimators import validation
-from separatrix.estimators.svm_base import PairwiseSVM, per_pair, round_up
+from separatrix.estimators.svm_base import PairwiseSVM, leaves_a_budget, per_pair, round_up
 from separatrix.estimators.svm_sample import Pair, Sample
 from separatrix.estimators.svm_spaces import Effort, PairFit, Space
 from separatrix.solvers.slack_budget import find_cost
@@ -114,11 +114,11 @@ class BudgetSVC(PairwiseSVM):
 
     def _out_of_range(self, pair: Pair, least: float, is_least: bool = True) -> ValueError:
         classes, most = f"the classes {self._name(pair)}", 2 * pair.lighter_class_weight
-        if least >= most * (1 - 10 * _ROUNDING):
+        if not leaves_a_budget(least, pair):
             return NotSeparableError(
-                f"No budget is valid for {classes}: no boundary has less slack than the "
-                f"{most:.12g} of always predicting the larger class. Try class_weight='balanced', "
-                "or another kernel."
+                f"No budget is valid for {classes}: no boundary has noticeably less slack than "
+                f"the {most:.12g} of always predicting the larger class. Try "
+                "class_weight='balanced', or another kernel."
             )
         lowest = round_up(least) if least > 0 else "0"
         advice = f"Use a budget of at least {lowest} and below {most:.12g}."

@@ -206,7 +206,7 @@ class PairwiseSVM(Classifier, ABC):
             cause = "They overlap" + (", at least to within rounding" if not least else "")
         budget = f" with a budget of at least {round_up(least)}" if least else ""
         advice = f"a finite C, or BudgetSVC{budget}"
-        if least and least >= 2 * pair.lighter_class_weight * (1 - 1e-9):
+        if least and not leaves_a_budget(least, pair):
             advice = "a finite C with another kernel"
         raise NotSeparableError(
             f"The classes {self._name(pair)} cannot be separated. {cause}, so no hard margin "
@@ -386,6 +386,12 @@ def round_up(value: float) -> str:
     """Four figures or a whole number, and never less than the value by more than rounding."""
     decimals = max(0, 3 - math.floor(math.log10(value)))
     return f"{math.ceil(value * (1 - 1e-10) * 10**decimals) / 10**decimals:.12g}"
+
+
+def leaves_a_budget(least_slack: float, pair: Pair) -> bool:
+    """Whether the least budget that we would quote is below the slack of having no boundary."""
+    most = 2 * pair.lighter_class_weight
+    return not least_slack or float(round_up(least_slack)) < most * (1 - 1e-9)
 
 
 def _suits(start: PairFit | None, pair: Pair) -> bool:

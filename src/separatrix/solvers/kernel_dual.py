@@ -11,13 +11,13 @@ from separatrix.linalg.arrays import EPSILON, Floats, Ints
 from separatrix.linalg.kernel_cache import ActiveKernel
 from separatrix.linalg.kernel_gram import Gram
 from separatrix.linalg.kernel_matrix import KernelMatrix
-from separatrix.solvers import active_set, smo
+from separatrix.solvers import smo
+from separatrix.solvers.kernel_block import solve_block
 from separatrix.solvers.kernel_conditions import Assessment, assess
 from separatrix.solvers.status import Status
 
 #: Not powers of two, at which a block's rows would all compete for the same lines of a cache.
 _SMALLEST_SET, _LARGEST_SET, _LARGEST_STIFF_SET = 192, 1008, 2032
-_SMO_STEPS_PER_ROW = 40
 #: About what a few rounds cost in overhead, however little they do.
 _CYCLES_PER_ROUND = 1_000_000
 _OUTLINE_STEPS_PER_ROW = 12
@@ -214,22 +214,21 @@ class Dual:
         # A first pass over every row only outlines the solution: most rows settle early, and steps
         # are quicker without them.
         is_outline = proposal is not None and is_whole and len(chosen) > 2 * _SMALLEST_SET
-        steps = (_OUTLINE_STEPS_PER_ROW if is_outline else _SMO_STEPS_PER_ROW) * len(chosen)
         # Precision is wasted while rows outside the working set still have their say.
         share = 0.003 if is_whole or proposal is not None else 0.1
         if is_last and is_whole and not is_outline:
             share = 0.0
         enough = max(share * found.violation, self.floor / 2)
-        is_solved = smo.improve(block, residual, after, lower, upper, enough, steps)
-        # Where pairs make slow progress, solve exactly, if the free coefficients fit in one set.
-        if not (is_solved or is_outline) and found.n_free <= _LARGEST_STIFF_SET:
+        problem = block, residual, after, lower, upper, enough
+        # An exact solution is worth its cost only if the free coefficients fit in one set.
+        fits = found.n_free <= _LARGEST_STIFF_SET
+        if is_outline:
+            smo.improve(*problem, _OUTLINE_STEPS_PER_ROW * len(chosen))
+        elif (status := solve_block(*problem, may_pivot=fits and not self.is_rough)) and fits:
             self.stiff_rounds += 1
-            if not self.is_rough and np.isfinite(block).all():
-                target = residual + before @ block[:, : len(chosen)]
-                status = active_set.finish(block, target, after, lower, upper)
-                self.is_unbounded = status is Status.UNBOUNDED
-                # If even exact solutions keep leaving violations, the estimate of noise is low.
-                self.noise_multiple *= 1.5 if self.gain < 1e-8 else 1.0
+            self.is_unbounded = status is Status.UNBOUNDED
+            # If even exact solutions keep leaving violations, the estimate of noise is low.
+            self.noise_multiple *= 1.5 if self.gain < 1e-8 and not self.is_rough else 1.0
 
         norms = self.all_norms[self.active[chosen]] = np.sqrt(np.abs(block.diagonal()))
         self.reach = float(norms[after != 0].max(initial=0.0))

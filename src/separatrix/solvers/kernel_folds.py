@@ -4,11 +4,11 @@ import numpy as np
 
 from separatrix.linalg.arrays import Floats, Ints
 from separatrix.linalg.kernel_matrix import KernelMatrix
-from separatrix.solvers import smo
+from separatrix.solvers.kernel_block import solve_block
 from separatrix.solvers.kernel_conditions import assess
+from separatrix.solvers.status import Status
 
 _LARGEST_BLOCK = 1200
-_SMO_STEPS_PER_ROW = 20
 
 
 def rebalanced(coef: Floats) -> Floats:
@@ -49,8 +49,8 @@ def held_out_in_one_block(
         if not (lower.any() and upper.any()):
             continue
         refit = rebalanced(coef * ~is_out)
-        steps = _SMO_STEPS_PER_ROW * len(near)
-        if not smo.improve(block, sign - sums(refit), refit, lower, upper, enough, steps):
+        status = solve_block(block, sign - sums(refit), refit, lower, upper, enough)
+        if status not in (None, Status.CONVERGED):
             return None
         partial = sums(refit)
         intercept = assess(sign - partial, refit, lower, upper).intercept

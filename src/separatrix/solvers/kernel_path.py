@@ -16,13 +16,12 @@ from separatrix.linalg import pool
 from separatrix.linalg.arrays import Floats, Ints
 from separatrix.linalg.jit import lean
 from separatrix.linalg.kernel_matrix import PADDING, StoredKernel, add_stored
-from separatrix.solvers import active_set, smo
+from separatrix.solvers.kernel_block import solve_block
 from separatrix.solvers.kernel_conditions import Assessment, assess
 from separatrix.solvers.status import Status
 
 _LARGEST_BLOCK, _FIRST_BLOCK, _SMALLEST_BLOCK = 3000, 768, 128
 _MOST_ROUNDS = 100
-_SMO_STEPS_PER_ROW = 40
 #: The violation to reach in float64, and in float32 for each unit of tolerance, as in a whole fit.
 _EXACT, _VIOLATION_PER_TOL = 1e-7, 5.0
 #: Each round works on rows within this share of the violation, and cuts the violation to a share.
@@ -166,13 +165,9 @@ def _settle(point: _Point, enough: float) -> bool:
             chosen, K = inner.rows, inner.values
         part, size = point.part(chosen, K), len(chosen)
         aim = max(enough * 0.8, 0 if size < _SMALLEST_BLOCK else found.violation * _REDUCTION)
-        steps = _SMO_STEPS_PER_ROW * size + 2000
-        is_solved = smo.improve(K, part.residual, part.coef, part.lower, part.upper, aim, steps)
-        if not is_solved and K.dtype == np.float64:
-            target = part.residual + point.coef[chosen] @ K[:size, :size]
-            status = active_set.finish(K, target, part.coef, part.lower, part.upper)
-            if status is not Status.CONVERGED:
-                return False
+        status = solve_block(K[:size], part.residual, part.coef, part.lower, part.upper, aim)
+        if status not in (None, Status.CONVERGED):
+            return False
         point.adopt(chosen, part)
     return False
 
