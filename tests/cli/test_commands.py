@@ -1,5 +1,6 @@
 """The command line as a user meets it."""
 
+import gzip
 import inspect
 import io
 import json
@@ -42,6 +43,8 @@ def test_fit_show_and_predict(run, tmp_path, model):
         ("o.csv.gz", pl.read_csv),
         ("o.parquet", pl.read_parquet),
         ("o.json", pl.read_json),
+        ("o.json.gz", lambda path: pl.read_json(gzip.decompress(path.read_bytes()))),
+        ("o.pq", pl.read_parquet),
     ]:
         code, out, err = run("predict", saved, PENGUINS, "--keep", "species", "-o", tmp_path / name)
         assert (code, out) == (0, "")
@@ -104,6 +107,7 @@ def test_a_failure_leaves_inputs_and_old_output_alone(run, tmp_path, monkeypatch
         (["fit", PENGUINS, "sex ~ .", "-C", "-1"], "C must be"),
         (["fit", PENGUINS, "sex ~ .", "--gamma", "1"], "--model svm"),
         (["fit", PENGUINS, "species ~ ."], "--firth"),
+        (["predict", MODEL, PENGUINS, "-o", "scores.csv.zip"], "Cannot write"),
         (["predict", PENGUINS, MODEL], "not a Separatrix model"),
     ],
 )

@@ -402,6 +402,13 @@ def test_both_decimal_marks_beside_thousands_are_ambiguous(grouped):
         column([*cells, grouped], "y ~ .")
 
 
+def test_three_decimals_with_both_marks_are_not_taken_for_thousands():
+    cells = ["0.125", "1.250", "2,500", "7,125"]
+    with pytest.raises(DataError, match=r"both '0.125' and '2,500'"):
+        column(cells)
+    assert matrix(column(cells, decimal="."))[:, 0].tolist() == [0.125, 1.25, 2500, 7125]
+
+
 @pytest.mark.parametrize(("written", "named"), [".,", ",."])
 def test_the_wrong_decimal_option_does_not_make_numbers_into_codes(written, named):
     with pytest.raises(DataError, match=f"'0{written}25' in row 0 .* decimal='{named}'"):

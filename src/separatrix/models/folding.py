@@ -78,7 +78,7 @@ def resolve(rows: Dataset, cv: Any, groups: Any) -> tuple[Dataset, Any]:
                 f"{name} must be {count}a column's name or a label for each of the "
                 f"{rows.account.n_rows:,} rows, not {str(given)[:40]}."
             )
-        try:
+        try:  # Sorted, so that the folds are the same as if the labels were a column.
             distinct, codes = np.unique(given[rows.positions], return_inverse=True)
             if all(label is not None and label == label for label in distinct):
                 return codes

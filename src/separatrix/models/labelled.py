@@ -9,13 +9,13 @@ from separatrix.errors import DataError
 from separatrix.linalg.arrays import Floats
 from separatrix.models import folding
 from separatrix.tables.account import listing, quoted
-from separatrix.tables.columns import ColumnReader
 from separatrix.tables.dataset import Dataset, prepare, read_groups
 from separatrix.tables.encoding import Design
 from separatrix.tables.expressions import evaluate as evaluate_expression
 from separatrix.tables.expressions import evaluate_numbers
 from separatrix.tables.options import Reading
 from separatrix.tables.pieces import require_room
+from separatrix.tables.recognition import ColumnRecogniser
 from separatrix.tables.response import reject_bad_counts
 from separatrix.tables.sources import open_table
 from separatrix.tables.streaming import SpreadDataset
@@ -96,7 +96,7 @@ def read_truth(
 ) -> tuple[Any, Floats | None, Floats | None]:
     """Each row's class or successes, trials and weight. Rows that lack them get a note."""
     notes, response = design.notes, model.response
-    reader = ColumnReader(reading, table.notation, batch.places)
+    reader = ColumnRecogniser(reading, table.notation, batch.places)
     raw = dict(zip(names, batch.frame, strict=True))
     inputs = {c.name: reader.read(c, raw[c.name], notes) for c in response.columns}
     for name, values in inputs.items():

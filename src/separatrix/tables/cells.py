@@ -124,7 +124,7 @@ def numbers(text: pl.Series, notation: Notation) -> pl.Series:
         mark = "." if by_point.count() > by_comma.count() else ","
     differs = by_point != by_comma
     if mark is None:
-        doubtful = differs & (text.str.contains(",") | notation.doubts_points)
+        doubtful = differs & (text.str.contains("[,，]") | notation.doubts_points)
         if doubtful.any():
             at = doubtful.arg_true()[0]
             either = f"{by_point[at]:g} or {by_comma[at]:g}"

@@ -1,7 +1,5 @@
-"""What a column holds: decided once from the training data, then used to read any other."""
+"""What a training column held, and any other table's column read in the same way."""
 
-import math
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -11,20 +9,14 @@ import polars as pl
 
 from separatrix.errors import DataError
 from separatrix.tables import cells, doubts, spellings
-from separatrix.tables.account import Remark, counted, listing, quoted
+from separatrix.tables.account import quoted
 from separatrix.tables.cells import AmbiguousCell, Notation
-from separatrix.tables.grammar import written_name
 from separatrix.tables.notes import Notes
 from separatrix.tables.options import Reading, option
-from separatrix.tables.screening import Counts
 from separatrix.tables.table import Places, each_column
 from separatrix.tables.values import Categories, Truths, Values, as_categories
 
 Kind = Literal["number", "date", "logical", "text", "pairs"]
-_TRUTHS = {"true": 1.0, "false": 0.0}
-# Digits that a float would not give back: leading zeros, or too many.
-_CODE = r"^\s*(0\d+|-?\d{16,})\s*$"
-_LEADING_ZERO = re.compile(r"\n *(0\d{2,}) *\n")
 
 
 @dataclass(frozen=True)
@@ -50,160 +42,8 @@ class ColumnReader:
     reading: Reading
     notation: Notation
     places: Places
-    remarks: list[Remark] = field(default_factory=list)
     #: What earlier batches of the same table have shown.
     date_formats: dict[str, str | None] = field(default_factory=dict)
-
-    def infer(self, raw: pl.Series, *, as_labels: bool = False) -> tuple[Column, Values]:
-        """Decide what a training column holds. With `as_labels`, numbers and text may mix."""
-        name, dtype = raw.name, raw.dtype
-        if dtype == pl.Binary:
-            return Column(name, "pairs"), self._pairs(raw)
-        if dtype == pl.Boolean:
-            return Column(name, "logical"), Truths(_as_floats(raw))
-        if as_labels and (dtype == pl.String or dtype.is_integer()):
-            text = self._as_text(raw)
-            if text.unique().str.contains(_CODE).any():
-                return Column(name, "text"), spellings.tidy_categories(text)
-        if dtype.is_numeric() or dtype.is_temporal():
-            column = Column(name, "date" if dtype in (pl.Date, pl.Datetime) else "number")
-            values = _as_floats(self._without_na_values(raw))
-        elif dtype in (pl.Enum, pl.Categorical):
-            return Column(name, "text"), spellings.tidy_categories(self._as_text(raw))
-        else:
-            text = self._as_text(raw)
-            try:
-                column, values = self._infer_text(text, as_labels)
-            except AmbiguousCell as doubt:
-                raise self._ambiguous(name, doubt) from None
-        if column.kind == "date":
-            if not dtype.is_temporal() and self.reading.date_format is None:
-                doubts.reject_doubtful_century(text, values, self.places)
-            self._remark(name, "date", "dates, used as days since 1970-01-01")
-        if column.kind != "number":
-            return column, values
-        values = self._without_na_numbers(values)
-        largest = np.fmax.reduce(np.abs(values), initial=1.0)
-        if largest == math.inf:
-            row = int(np.argmax(np.isinf(values)))
-            raise DataError(
-                f"Column {quoted(name)} has infinity ({quoted(raw[row])}) in {self.places(row)}. "
-                "Correct that cell, or empty it."
-            )
-        if dtype == pl.String and not as_labels:
-            self._remark_on_numbers(raw, values)
-        magnitude = math.ceil(math.log10(largest))
-        return replace(column, decimal=self.notation.decimal, magnitude=magnitude), values
-
-    def glance(self, raw: pl.Series) -> Kind | None:
-        """What a long column of ever-changing text seems to hold. Listing its values is slow."""
-        if raw.dtype != pl.String or len(raw) < 2000:
-            return None
-        sample = raw.gather_every(len(raw) // 200).drop_nulls()
-        if len(sample) < 50 or sample.n_unique() < 0.75 * len(sample):
-            return None
-        try:
-            return replace(self, remarks=[]).infer(sample)[0].kind
-        except DataError:
-            return None
-
-    def _infer_text(self, text: pl.Series, as_labels: bool) -> tuple[Column, Values]:
-        name = text.name
-        plain = cells.plain_numbers(text, self.notation)
-        if plain is not None and plain.count():
-            return Column(name, "number"), plain.to_numpy()
-        if self.glance(text) in ("number", "date"):
-            column, parsed, _ = self._numbers_or_dates(text)
-            if cells.are_markers(text.filter(parsed.is_null())).all():
-                return self._with_unit(column, text), parsed.to_numpy()
-        categories = spellings.tidy_categories(text)
-        levels = categories.levels
-        is_marker = np.fromiter(map(cells.is_marker, levels), bool, len(levels))
-        words = [level for level, skip in zip(levels, is_marker, strict=True) if not skip]
-        if not words and (len(levels) < 2 or set(levels) <= set(doubts.TEXT_MARKERS)):
-            return Column(name, "number"), np.full(len(text), np.nan)
-        if words and all(word.lower() in _TRUTHS for word in words):
-            truths = np.array([_TRUTHS.get(level.lower(), np.nan) for level in levels])
-            return Column(name, "logical"), Truths(_by_row(truths, categories))
-        if not cells.has_digits(words):
-            return Column(name, "text"), categories
-        return self._infer_with_digits(name, categories, is_marker, as_labels)
-
-    def _infer_with_digits(
-        self, name: str, categories: Categories, is_marker: np.ndarray, as_labels: bool
-    ) -> tuple[Column, Values]:
-        """Numbers in some dress, dates, or codes."""
-        levels = pl.Series(name, categories.levels, pl.String)
-        column, parsed, is_date = self._numbers_or_dates(levels)
-        by_level = parsed.to_numpy()
-        is_bad = np.isnan(by_level) & ~is_marker
-        if not is_bad.any():
-            return self._with_unit(column, levels), _by_row(by_level, categories)
-        if not as_labels:
-            is_good = ~np.isnan(by_level) | is_date.to_numpy()
-            if column.kind == "number":
-                doubts.reject_other_mark(name, categories, is_bad, self.notation, self.places)
-            doubts.reject_stray_text(name, column.kind, categories, is_good, is_bad, self.places)
-            if is_good.any():
-                self._remark(name, "mixed", f"mixes {column.kind}s and text: used as categories")
-        return Column(name, "text"), categories
-
-    def _numbers_or_dates(self, text: pl.Series) -> tuple[Column, pl.Series, pl.Series]:
-        """Whichever reading suits more cells, and which cells have the shape of a date."""
-        name, is_date = text.name, text.str.contains(cells.DATE_SHAPE).fill_null(False)
-        numbers = cells.numbers(text.set(is_date, None), self.notation)
-        date_format = self.reading.date_format
-        if is_date.sum() > numbers.count():
-            date_format = date_format or cells.find_date_format(text)
-        elif date_format is None:
-            return Column(name, "number"), numbers, is_date
-        days = cells.days(text, date_format)
-        if max(days.count(), is_date.sum()) <= numbers.count():
-            return Column(name, "number"), numbers, is_date
-        return Column(name, "date", date_format=date_format), days, is_date
-
-    def _with_unit(self, column: Column, text: pl.Series) -> Column:
-        unit = cells.usual_unit(cells.units(text)) if column.kind == "number" else None
-        if unit == "%":
-            self._remark(column.name, "percent", "percentages, read as fractions: 12% is 0.12")
-        return replace(column, unit=unit)
-
-    def _remark_on_numbers(self, text: pl.Series, values: np.ndarray) -> None:
-        name, gaps = text.name, np.isnan(values)
-        first = "\n".join(["", *filter(None, text.head(1000).to_list()), ""])
-        if code := _LEADING_ZERO.search(first):
-            advice = f"if {code[1]} and the like are codes, write C({written_name(name)})"
-            self._remark(name, "leading_zeros", f"used as numbers; {advice}")
-        has_markers = np.count_nonzero(gaps) > text.null_count()
-        for word in sorted(filter(None, text.filter(gaps).unique())) if has_markers else ():
-            if word.strip().lower() in ("none", "nil"):
-                said = f"read {quoted(word)} as missing; if it means zero, write 0 in its place"
-                self._remark(name, "marker_missing", said)
-
-    def settle_spellings(
-        self, name: str, categories: Categories, whole: Counts | None = None
-    ) -> Categories:
-        """Take out the levels that mean missing, and merge stray spellings."""
-        by_label, n_rows = (whole.by_label, whole.n_rows) if whole else (None, 0)
-        n_rows = n_rows if by_label else len(categories.codes)
-        markers = doubts.missing_markers(categories.by_level(by_label), n_rows)
-        if self.reading.na_values is None and markers:
-            advice = f"to keep it as a category, use {option('na_values', '')}"
-            said = f"read {listing(map(quoted, markers))} as missing; {advice}"
-            self._remark(name, "marker_missing", said)
-            categories = spellings.renamed(categories, dict.fromkeys(markers))
-        categories, merged = spellings.merge_spellings(
-            name, categories, self.reading.letter_case, by_label
-        )
-        if merged:
-            self._remark(name, "spellings_merged", f"merged {merged}")
-        counts = categories.by_level(by_label).items()
-        kept = [(level, n) for level, n in counts if n and level.lower() in cells.MARKERS]
-        if kept and self.reading.na_values is None:
-            words = listing(f"{quoted(level)} ({counted(n, 'row')})" for level, n in kept)
-            advice = f"if it means missing, use {option('na_values', kept[0][0])}"
-            self._remark(name, "marker_kept", f"kept {words} as a category; {advice}")
-        return categories
 
     def read_all(
         self, columns: Iterable[Column], frame: pl.DataFrame, source: Mapping[str, str]
@@ -231,14 +71,14 @@ class ColumnReader:
             return self._read_categories(column, raw)
         is_date = raw.dtype in (pl.Date, pl.Datetime)
         if raw.dtype.is_numeric() or raw.dtype.is_temporal() or raw.dtype == pl.Boolean:
-            values = _as_floats(self._without_na_values(raw))
+            values = as_floats(self._without_na_values(raw))
             _note_other_units(column, raw, values, notes, is_plain=True)
             is_wrong = np.isinf(values)
             if is_date != (column.kind == "date"):
                 is_wrong = ~np.isnan(values)
         else:
             text = self._as_text(raw).cast(pl.String)
-            values = _as_floats(self._parse(column, text, notes))
+            values = as_floats(self._parse(column, text, notes))
             is_wrong = ~np.isfinite(values)
             if is_wrong.any():
                 is_wrong[is_wrong] = ~cells.are_markers(text.filter(is_wrong)).to_numpy()
@@ -265,7 +105,7 @@ class ColumnReader:
         except AmbiguousCell as doubt:
             raise self._ambiguous(column.name, doubt) from None
         if plain is None or column.unit == "%":
-            _note_other_units(column, text, _as_floats(numbers), notes, is_plain=plain is not None)
+            _note_other_units(column, text, as_floats(numbers), notes, is_plain=plain is not None)
         return numbers
 
     def _date_format(self, column: Column, text: pl.Series) -> str | None:
@@ -282,7 +122,7 @@ class ColumnReader:
 
     def _read_categories(self, column: Column, raw: pl.Series) -> Categories:
         if raw.dtype.is_float():
-            categories = as_categories(_as_floats(self._without_na_values(raw)))
+            categories = as_categories(as_floats(self._without_na_values(raw)))
         else:
             categories = spellings.tidy_categories(self._as_text(raw).cast(pl.String))
         if self.reading.letter_case != "keep":
@@ -328,9 +168,6 @@ class ColumnReader:
             f"Say which, with {choices}."
         )
 
-    def _remark(self, name: str, kind: str, text: str) -> None:
-        self.remarks.append(Remark(name, kind, text))
-
 
 def _note_other_units(
     column: Column, raw: pl.Series, values: np.ndarray, notes: Notes, *, is_plain: bool
@@ -354,7 +191,7 @@ def _note_other_units(
         notes.add(is_large & ~has_sign, f"{column.name} needs a % sign, or a fraction", raw)
 
 
-def _as_floats(raw: pl.Series) -> np.ndarray:
+def as_floats(raw: pl.Series) -> np.ndarray:
     """Dates and durations become days, and times of day become hours."""
     if raw.dtype in (pl.Date, pl.Datetime):
         raw = raw.dt.epoch("us") / cells.MICROSECONDS_PER_DAY
@@ -363,7 +200,3 @@ def _as_floats(raw: pl.Series) -> np.ndarray:
     elif raw.dtype == pl.Time:
         raw = raw.to_physical() / 3600e9
     return raw.cast(pl.Float64).to_numpy()
-
-
-def _by_row(by_level: np.ndarray, categories: Categories) -> np.ndarray:
-    return np.append(by_level, np.nan)[categories.codes]

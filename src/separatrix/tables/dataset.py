@@ -19,6 +19,7 @@ from separatrix.tables.formula import Formula, categorical_columns, columns_of, 
 from separatrix.tables.frames import reject_other_order
 from separatrix.tables.notes import Notes
 from separatrix.tables.options import Reading, require_choice
+from separatrix.tables.recognition import ColumnRecogniser
 from separatrix.tables.response import Response
 from separatrix.tables.sources import is_stream, open_table
 from separatrix.tables.table import Batch, Places, Table, each_column
@@ -117,7 +118,7 @@ def prepare(
     n_rows, places = batch.frame.height, batch.places
     if n_rows == 0:
         raise DataError(f"{table.name} has no rows of data. Check what produced it.")
-    reader = ColumnReader(reading, table.notation, places, list(table.remarks))
+    reader = ColumnRecogniser(reading, table.notation, places, remarks=list(table.remarks))
     labels = categorical_columns([*named.response, *named.variables])
     columns, inputs, left_out = _read_columns(batch, source, reader, labels, optional, census)
     marks = {role: batch.frame[name] for role, name in markers.items()}
@@ -169,7 +170,7 @@ def prepare(
 def _read_columns(
     batch: Batch,
     source: Mapping[str, str],
-    reader: ColumnReader,
+    reader: ColumnRecogniser,
     labels: Container[str],
     optional: Container[str],
     census: _Census | None,
@@ -317,10 +318,10 @@ def read_groups(groups: Any, data: Any, reading: Reading, rows: Dataset) -> Any:
         raw = table.read(list(table.match([groups]).values())).frame.to_series()
     if len(raw) != rows.account.n_rows:
         raise DataError(f"{table.name} has changed since the fit. Fit again.")
-    return _group_codes(raw, ColumnReader(reading, table.notation, rows.places), rows)
+    return _group_codes(raw, ColumnRecogniser(reading, table.notation, rows.places), rows)
 
 
-def _group_codes(raw: pl.Series, reader: ColumnReader, rows: Dataset) -> Ints:
+def _group_codes(raw: pl.Series, reader: ColumnRecogniser, rows: Dataset) -> Ints:
     codes = as_categories(reader.infer(raw, as_labels=True)[1]).codes[rows.positions]
     for row in rows.positions[codes < 0][:1]:
         raise DataError(

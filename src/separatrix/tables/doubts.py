@@ -52,6 +52,19 @@ def reject_doubtful_century(text: pl.Series, days: np.ndarray, place: Place) -> 
         )
 
 
+def reject_three_decimals_both_ways(text: pl.Series) -> None:
+    """Beside 1.250, is 2,500 a thousand times larger, or typed by another hand?"""
+    alike = text.filter(text.str.contains(r"^\s*-?[0-9]{1,3}[.,][0-9]{3}\s*$"))
+    has_comma = alike.str.contains(",", literal=True)
+    if 2 * len(alike) > text.count() and 0 < has_comma.sum() < len(alike):
+        one, other = (quoted(alike.filter(chosen)[0]) for chosen in (~has_comma, has_comma))
+        raise DataError(
+            f"Column {quoted(text.name)} is ambiguous: it has both {one} and {other}. If both are "
+            "decimals, write them one way. If one mark groups thousands, name the other, with "
+            f"{option('decimal', '.')} or {option('decimal', ',')}."
+        )
+
+
 def reject_other_mark(
     name: str, cells: Categories, is_bad: np.ndarray, notation: Notation, place: Place
 ) -> None:

@@ -37,7 +37,7 @@ def reason_to_leave_out(
     name: str, values: Values, kind: str, whole: Counts | None = None
 ) -> Remark | None:
     gaps = is_missing(values)
-    n_rows, n_known = whole[:2] if whole else (len(gaps), len(gaps) - np.count_nonzero(gaps))
+    n_rows, n_known = whole[:2] if whole else (len(gaps), len(gaps) - int(np.count_nonzero(gaps)))
     n_levels = None
     if isinstance(values, Categories):
         n_levels = whole.n_distinct if whole else int(np.count_nonzero(values.counts()))

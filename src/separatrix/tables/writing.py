@@ -8,21 +8,24 @@ import secrets
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import polars as pl
 
 from separatrix.errors import DataError
-from separatrix.tables.folders import files_in
+from separatrix.tables.folders import PARQUET, files_in
 
 # A spreadsheet runs a cell that starts with one of these, unless it is a number or a lone sign.
 _RUNS = r"^\s*[=+\-@]|^[\t\r]"
+_HARMLESS = r"^\s*[+-](\d*[.,]?\d*|\d+[.,]?\d*[eE][+-]?\d+)\s*$"
 # A terminal obeys these.
 _CONTROLS = re.compile(rb"[\x00-\x08\x0b-\x1f\x7f]|\xc2[\x80-\x9f]")
-_HARMLESS = r"^\s*[+-](\d*[.,]?\d*|\d+[.,]?\d*[eE][+-]?\d+)\s*$"
-_TABLE_SUFFIXES = {".csv", ".tsv", ".parquet", ".xlsx", ".xls", ".ods"}
+_WORKBOOKS = {".xlsx", ".xls", ".ods"}
+_TABLE_SUFFIXES = {".csv", ".tsv", *PARQUET, *_WORKBOOKS}
+#: CSV under one of these names would mislead.
+_NOT_WRITTEN = {*_WORKBOOKS, ".sx", ".zip", ".bz2", ".xz", ".zst", ".feather", ".arrow", ".jsonl"}
 
 
 def check_destination(path: str | os.PathLike[str], inputs: Iterable[Path | None]) -> Path:
@@ -74,21 +77,23 @@ def atomically(path: Path) -> Iterator[BinaryIO]:
 
 
 def write_table(frames: Iterable[pl.DataFrame], path: Path, *, as_json: bool = False) -> None:
-    """Write CSV, TSV (either may end in .gz), JSON or Parquet, as the name says."""
+    """Write CSV, TSV, JSON (any of which may end in .gz) or Parquet, as the name says."""
     name = path.name.lower()
-    if name.endswith((".xlsx", ".xls", ".ods", ".sx")):
-        raise DataError(f"Cannot write {path.name!r}. Name a .csv, .tsv, .csv.gz or .parquet file.")
-    separator = "\t" if name.removesuffix(".gz").endswith(".tsv") else ","
-    with atomically(path) as file:
-        if as_json or name.endswith(".json"):
-            write_json(frames, file)
-        elif name.endswith(".parquet"):
-            _write_parquet(frames, file, path.absolute().parent)
-        elif name.endswith(".gz"):
-            with gzip.GzipFile("", "wb", 1, file) as packed:
-                write_delimited(frames, packed, separator)
+    suffix = Path(name.removesuffix(".gz")).suffix
+    if suffix in _NOT_WRITTEN or name.endswith(".parquet.gz"):
+        raise DataError(
+            f"Cannot write {path.name!r}. Name a .csv, .tsv, .csv.gz, .json or .parquet file."
+        )
+    with atomically(path) as file, ExitStack() as stack:
+        out: Any = file
+        if name.endswith(".gz"):
+            out = stack.enter_context(gzip.GzipFile("", "wb", 1, file))
+        if as_json or suffix == ".json":
+            write_json(frames, out)
+        elif suffix in PARQUET:
+            _write_parquet(frames, out, path.absolute().parent)
         else:
-            write_delimited(frames, file, separator)
+            write_delimited(frames, out, "\t" if suffix == ".tsv" else ",")
 
 
 def write_delimited(frames: Iterable[pl.DataFrame], file: Any, separator: str = ",") -> None:
