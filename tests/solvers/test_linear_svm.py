@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -117,9 +119,9 @@ def test_with_no_free_multiplier_the_intercept_is_the_midpoint():
 
 
 @pytest.mark.parametrize("C", [1e-6, 1, 1e8])
-@pytest.mark.parametrize("n", [300, 5000])
-def test_a_swamped_class_gives_exact_zeros(n, C):
-    random = np.random.default_rng(1)
+@pytest.mark.parametrize(("n", "seed"), [(300, 1), (1500, 2), (1500, 3), (5000, 1), (5000, 5)])
+def test_a_swamped_class_gives_exact_zeros(n, seed, C):
+    random = np.random.default_rng(seed)
     X, sign = random.normal(size=(n, 3)), np.where(np.arange(n) % 20, -1.0, 1.0)
     found = solve((X + 0.3 * (sign[:, None] > 0)) * [1, 500, 1e4], sign, C)
     assert found.status is Status.CONVERGED
@@ -175,3 +177,18 @@ def test_a_huge_squared_cost_on_separable_data_gives_the_hard_margin(p):
     found = solve(X, sign, 1e18, 1e-9, squared=True)
     assert found.status is Status.CONVERGED
     np.testing.assert_allclose(found.coef, solve(X, sign, np.inf).coef, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("squared", [False, True])
+@pytest.mark.parametrize("C", [1e-4, 3e-3, 1e3])
+@pytest.mark.parametrize("kind", ["offset", "twins", "contradiction", "low rank"])
+def test_a_few_long_rows_are_solved_exactly(kind, C, squared):
+    X, sign = simulated(70, 300)
+    if kind == "low rank":
+        X = X[:, :5] @ X[:5]
+    elif kind != "offset":
+        X[:10], sign[:10] = X[10:20], sign[10:20] * (1 if kind == "twins" else -1)
+    found = solve(X + 20 * (kind == "offset"), sign, C, squared=squared)
+    found = replace(found, intercept=found.intercept + 20 * (kind == "offset") * found.coef.sum())
+    assert found.status is Status.CONVERGED
+    assert abs(textbook_gap(X, sign, C, found, squared)) < 1e-7

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import blas
 
 from separatrix.errors import DataError
 from separatrix.estimators import validation
@@ -54,9 +55,8 @@ class Hyperplane:
 
     @property
     def norm(self) -> float:
-        """The length of `coef`, without overflow or underflow."""
-        largest = float(np.abs(self.coef).max())
-        return largest and largest * float(np.linalg.norm(self.coef / largest))
+        """The length of `coef`."""
+        return norm(self.coef)
 
     @property
     def unit_normal(self) -> Floats:
@@ -127,8 +127,8 @@ class Hyperplane:
         return points @ self.coef + self.intercept
 
     def _signed_distances(self, X: Any) -> Floats:
-        scores, norm = self._scores(X), self.norm
-        return scores / norm if norm else np.where(scores, np.copysign(np.inf, scores), 0.0)
+        scores, size = self._scores(X), self.norm
+        return scores / size if size else np.where(scores, np.copysign(np.inf, scores), 0.0)
 
     def _line_coefficients(self) -> tuple[float, float]:
         if len(self.coef) != 2:
@@ -136,6 +136,11 @@ class Hyperplane:
         if not self.coef.any():
             raise ValueError("coef is zero, so all points get the same score and there is no line.")
         return float(self.coef[0]), float(self.coef[1])
+
+
+def norm(vector: Floats) -> float:
+    """The length of a vector, without overflow or underflow."""
+    return float(blas.dnrm2(vector))
 
 
 def _is_one_point(X: Any) -> bool:

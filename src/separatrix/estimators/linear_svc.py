@@ -11,7 +11,7 @@ import numpy as np
 from separatrix.errors import NotSeparableError
 from separatrix.estimators import blocks, validation
 from separatrix.estimators.base import TrainingData
-from separatrix.estimators.hyperplane import Hyperplane
+from separatrix.estimators.hyperplane import Hyperplane, norm
 from separatrix.estimators.linear import LinearClassifier
 from separatrix.estimators.scaling import column_scaling
 from separatrix.linalg import pool
@@ -22,6 +22,7 @@ from separatrix.linalg.storage import as_matrix, compacted, narrowed, widened
 from separatrix.progress import gap_bar
 from separatrix.solvers.linear_svm import LinearSolution, solve_linear_svm
 from separatrix.solvers.linear_svm_passes import solve_in_passes
+from separatrix.solvers.linear_svm_problem import Centred
 from separatrix.solvers.status import Monitor, Status
 
 
@@ -115,21 +116,28 @@ class LinearSVC(LinearClassifier):
         self._check_parameters()
         X, y, sample_weight = blocks.aligned(X, self.device, y=y, sample_weight=sample_weight)
         with pool.threads(self.n_jobs):
-            data = self._training_data(X, y, sample_weight)
+            data = self._training_data(X, y, sample_weight, check_finite=False)
+            is_spread, is_scaled = isinstance(data.X, Spread), np.any(self.scale)
+            # Otherwise the columns' moments will show any NaN, which saves a pass.
+            if is_spread or is_scaled or not data.weight.all():
+                self._reject_non_finite(data.X)
             narrow, kept = narrowed(data.X)
             matrix = as_matrix(compacted(narrow))
-            chosen = np.broadcast_to(self.scale, data.X.shape[1])[kept]
-            center, scale = column_scaling(matrix, data.frequency, chosen)
-            if np.any(self.scale):
+            if is_scaled:
+                chosen = np.broadcast_to(self.scale, data.X.shape[1])[kept]
+                center, scale = column_scaling(matrix, data.frequency, chosen)
                 matrix = matrix.standardised(center, scale)
             events = np.arange(len(self.classes_)) if len(self.classes_) > 2 else np.array([1])
-            fit = self._fit_in_passes if isinstance(data.X, Spread) else self._fit_in_memory
+            fit = self._fit_in_passes if is_spread else self._fit_in_memory
             solutions = fit(matrix, data, events)
 
         coef = np.array([solution.coef for solution in solutions])
-        self.coef_ = widened(coef / scale, kept, data.X.shape[1])
-        self.intercept_ = np.array([one.intercept for one in solutions]) - coef / scale @ center
-        self._norms = np.array([Hyperplane(row).norm for row in coef])
+        self._norms = np.array([norm(row) for row in coef])
+        self.intercept_ = np.array([solution.intercept for solution in solutions])
+        if is_scaled:
+            coef /= scale
+            self.intercept_ -= coef @ center
+        self.coef_ = widened(coef, kept, data.X.shape[1])
         self._solutions = solutions if self.warm_start else []
         self.n_iter_ = max(solution.steps for solution in solutions)
 
@@ -155,7 +163,7 @@ class LinearSVC(LinearClassifier):
     @property
     def margin_(self) -> Any:
         self._require_fitted()
-        margins = [1 / norm if norm else math.inf for norm in self._norms.tolist()]
+        margins = [1 / size if size else math.inf for size in self._norms.tolist()]
         return margins[0] if len(margins) == 1 else np.array(margins)
 
     def _check_parameters(self) -> None:
@@ -168,16 +176,19 @@ class LinearSVC(LinearClassifier):
     def _fit_in_memory(self, X: Matrix, data: TrainingData, events: Ints) -> list[LinearSolution]:
         """Also sets the attributes that have an entry for each row."""
         signs = np.where(data.codes == events[:, None], 1.0, -1.0)
-        rows = np.flatnonzero(data.weight)
+        rows = data.weight.nonzero()[0]
         used = X, signs, data.weight
         if len(rows) < len(data.weight):
             used = X.take(rows), signs.take(rows, axis=1), data.weight[rows]
         self._check_costs(*_positive_range(used[2]))
         starts = getattr(self, "_solutions", []) if self.warm_start else []
+        centred = Centred(used[0])
+        if not math.isfinite(centred.variance):
+            self._reject_non_finite(data.X)
 
         def solve(k: int, monitor: Monitor) -> LinearSolution:
             return solve_linear_svm(
-                used[0],
+                centred,
                 used[1][k],
                 self.C * used[2],
                 tol=self.tol,
@@ -188,12 +199,15 @@ class LinearSVC(LinearClassifier):
             )
 
         solutions = self._solve(solve, len(events), pool.run)
-        coef = np.array([solution.coef for solution in solutions])
         intercept = np.array([solution.intercept for solution in solutions])
-        slack = 1 - signs.T * (X.times(coef.T) + intercept)
+        if len(rows) == len(data.weight):
+            slack = np.array([solution.shortfall for solution in solutions]).T
+        else:
+            coef = np.array([solution.coef for solution in solutions])
+            slack = 1 - signs.T * (X.times(coef.T) + intercept)
         slack[slack <= 1e-12 + 1e-15 * np.abs(intercept)] = 0  # Rows on the margin have none.
         alpha = np.array([solution.alpha for solution in solutions])
-        in_support = np.flatnonzero(alpha.any(axis=0))
+        in_support = alpha.max(axis=0).nonzero()[0]
         self.support_ = rows[in_support]
         self.dual_coef_ = alpha.take(in_support, axis=1) * signs.take(self.support_, axis=1)
         self.slack_ = slack[:, 0] if len(events) == 1 else slack

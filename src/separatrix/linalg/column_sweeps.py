@@ -10,7 +10,7 @@ import numpy as np
 
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import Bools, Floats, Ints
-from separatrix.linalg.columns import Columns, column_dot
+from separatrix.linalg.columns import Columns, line_dot
 from separatrix.linalg.jit import lean
 from separatrix.linalg.losses import Loss
 from separatrix.linalg.quadratic import coordinate_minimum
@@ -134,7 +134,7 @@ def _sweep(
         j, first, last = offset + c, starts[places[c]], starts[places[c] + 1]
         mean, curvature, centre = moments[0, c], moments[1, c], moments[2, c]
         slope = terms[1, j] - centre * pull - mean * total_response
-        slope += column_dot(starts, rows, data, places[c], response)
+        slope += line_dot(starts, rows, data, places[c], response)
         best = coordinate_minimum(coef[j], slope, curvature, terms[2, j], terms[3, j])
         change = best - coef[j]
         if change != 0:

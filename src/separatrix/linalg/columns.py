@@ -99,7 +99,8 @@ def _copy_columns(
 
 
 @lean
-def column_dot(starts: Ints, rows: Ints, data: Floats, place: int, vector: Floats) -> float:
+def line_dot(starts: Ints, rows: Ints, data: Floats, place: Any, vector: Floats) -> float:
+    """The product of a vector with one stored column, or with one row of what is stored by row."""
     first, last = starts[place], starts[place + 1]
     if last - first < len(vector):
         return gathered_dot(rows, data, first, last, vector)
@@ -141,5 +142,5 @@ def set_sums(
             total += own[i]
         out[k, 0] = total
         for c in range(len(places)):
-            product = column_dot(starts, rows, data, places[c], own)
+            product = line_dot(starts, rows, data, places[c], own)
             out[k, c + 1] = product - total * shift[places[c]]

@@ -172,10 +172,10 @@ def _solve(upper: Floats, vector: Floats) -> None:
         for b in range(a + one, size):
             vector[b] -= solved * upper[a, b]
     for back in range(size):
-        a, known = size - one - back, 0.0
-        for b in range(a + one, size):
-            known += upper[a, b] * vector[b]
-        vector[a] = (vector[a] - known) / upper[a, a]
+        row, known = size - one - back, 0.0
+        for b in range(row + one, size):
+            known += upper[row, b] * vector[b]
+        vector[row] = (vector[row] - known) / upper[row, row]
 
 
 @lean

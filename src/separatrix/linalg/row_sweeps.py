@@ -1,4 +1,8 @@
-"""Projections onto one row at a time, for a matrix that is in memory."""
+"""One row at a time, for a matrix that is in memory.
+
+Storage is as in CSR: `starts`, `columns` and `data`. A full row needs no column numbers, so dense
+and sparse data share the compiled code.
+"""
 
 from typing import Any
 
@@ -7,58 +11,76 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
-from scipy import sparse
 
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import Floats, Ints
-from separatrix.linalg.jit import compiled
+from separatrix.linalg.columns import line_dot
+from separatrix.linalg.dense import DenseMatrix
+from separatrix.linalg.jit import lean
 from separatrix.linalg.matrix import Matrix
 from separatrix.linalg.sparse import SparseMatrix
 
 _MOST_COPIED_CELLS = 1 << 25
-_CELLS_PER_COPY = 1 << 20
+_CELLS_PER_PIECE = 1 << 20
 
 
-class SparseRows:
-    """The rows of a matrix without its centring: the matrix is these rows less `shift`."""
+class StoredRows:
+    """The matrix is these rows less `shift`."""
 
-    def __init__(self, X: SparseMatrix) -> None:
-        starts, columns, data = X._arrays
+    def __init__(self, starts: Ints, columns: Ints, data: Floats, shift: Floats) -> None:
+        data = data.view()
+        data.flags.writeable = False  # One compilation then serves read-only input too.
+        self.arrays, self.shift = (starts, columns, data), shift
+        self.is_dense = len(data) == (len(starts) - 1) * len(shift)
+        #: Each stored row's product with `shift`, and its squared distance from it.
+        self.along, self.squared_lengths = np.empty((2, len(starts) - 1))
+        size = 1 + _CELLS_PER_PIECE * len(self.along) // (1 + len(data))
+        given = *self.arrays, shift, float(shift @ shift), self.along, self.squared_lengths
+        pool.run(lambda span: _measure(*given, *span), pool.spans(len(self.along), size))
+
+    def products(self) -> Floats:
+        """XXᵀ. The rows must be dense."""
+        n, p = len(self.along), len(self.shift)
+        values, total = self.arrays[2].reshape(n, p), np.zeros((n, n))
+        width = min(10**10 // n**2, p if n * n * p < 5e7 else -(-p // 2))
+        pieces = [values[:, start:stop] for start, stop in pool.spans(p, width)]
+        for first in range(0, len(pieces), 2):
+            for product in pool.run(lambda some: some @ some.T, pieces[first : first + 2]):
+                total += product
+        half = self.along - float(self.shift @ self.shift) / 2
+        total -= half
+        total -= half[:, None]
+        return total
+
+
+def rows_of(X: Matrix, spread: Floats) -> StoredRows | None:
+    """None where the rows can neither be read where they lie nor are few enough to copy."""
+    n, p = X.shape
+    if isinstance(X, SparseMatrix):
+        starts, columns, data = X.values.indptr, X.values.indices, X.values.data
         if data.dtype != np.float64 or (X.scale != 1).any():
             data = data / X.scale[columns]
-        self._arrays = starts, columns, data
-        self.shift = X.center / X.scale
-        self.squared_lengths = np.empty(X.shape[0])
-        _squared_lengths(starts, data, self.squared_lengths)
-
-    def relax(self, order: Ints, table: Floats, coef: Floats, border: float) -> None:
-        """One Gauss-Seidel sweep towards ``coef·[1 xᵢ] + ridgeᵢ·aᵢ = targetᵢ``, in place.
-
-        Each row of `table` is (target, ridge, step, low, high, a, residual). A visit sets the
-        residual, moves a by step times it within [low, high], and moves `coef` by as much of
-        [border xᵢ].
-        """
-        _relax(*self._arrays, order, table, coef[:1], coef[1:], border)
-
-
-def rows_of(X: Matrix) -> SparseRows | None:
-    """None where the rows are neither sparse nor few enough to copy."""
-    if isinstance(X, SparseMatrix):
-        return SparseRows(X)
-    n, p = X.shape
+        columns = np.ascontiguousarray(columns, np.int32).view(np.uint32)
+        data = np.ascontiguousarray(data)
+        return StoredRows(starts.astype(np.uint64), columns, data, X.center / X.scale)
+    full = np.arange(0, (n + 1) * p, p, dtype=np.uint64), np.empty(0, np.uint32)
+    if isinstance(X, DenseMatrix) and X.values.dtype == np.float64 and X.values.flags.c_contiguous:
+        is_near = X.center @ X.center <= 1e3 * (spread @ spread)
+        if is_near and (X.scale == 1).all():
+            return StoredRows(*full, X.values.ravel(), X.center)
     if n * p > _MOST_COPIED_CELLS:
         return None
-    values, columns = np.empty((n, p)), np.empty((n, p), np.int32)
-    for start, stop in pool.spans(n, _CELLS_PER_COPY // p):
-        pool.checkpoint()
-        values[start:stop] = X.take(np.arange(start, stop)).to_dense()
-        columns[start:stop] = np.arange(p)
-    parts = values.ravel(), columns.ravel(), np.arange(n + 1, dtype=np.int32) * p
-    return SparseRows(SparseMatrix(sparse.csr_array(parts, (n, p))))
+    values = np.empty((n, p))
+
+    def copy(span: tuple[int, int]) -> None:
+        values[slice(*span)] = X.take(np.arange(*span)).to_dense()
+
+    pool.run(copy, pool.spans(n, _CELLS_PER_PIECE // 8 // p))
+    return StoredRows(*full, values.ravel(), np.zeros(p))
 
 
 @intrinsic
-def _prefetch(typing: Any, array: Any, index: Any) -> Any:
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
     """Start loading the element at a flat position. A position out of bounds is harmless."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
@@ -72,43 +94,34 @@ def _prefetch(typing: Any, array: Any, index: Any) -> Any:
     return types.void(array, types.intp), generate
 
 
-@compiled
-def _squared_lengths(starts: Ints, data: Floats, out: Floats) -> None:
-    for i in range(len(out)):
-        total = 0.0
-        for entry in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
-            total += data[entry] * data[entry]
-        out[i] = total
+@lean
+def prefetch_row(starts: Ints, columns: Ints, data: Floats, row: Any) -> None:
+    for entry in range(starts[row], min(starts[row + 1], starts[row] + np.uint64(256)), 16):
+        prefetch(data, entry)
+        prefetch(data, entry + 8)
+        prefetch(columns, entry if len(columns) else 0)
 
 
-@compiled
-def _relax(
-    starts: Ints, columns: Ints, data: Floats, order: Ints, table: Floats, intercept: Floats,
-    coef: Floats, border: float,
+@lean
+def add_row(
+    starts: Ints, columns: Ints, data: Floats, row: Any, factor: float, out: Floats
+) -> None:
+    first, last = starts[row], starts[row + 1]
+    if last - first == len(out):
+        for j in range(last - first):
+            out[j] += factor * data[first + j]
+    else:
+        for entry in range(first, last):
+            out[columns[entry]] += factor * data[entry]
+
+
+@lean
+def _measure(
+    starts: Ints, columns: Ints, data: Floats, shift: Floats, squared_shift: float, along: Floats,
+    squared_lengths: Floats, first: int, last: int,
 ) -> None:  # fmt: skip
-    one = np.uint64(1)
-    for turn in range(len(order)):
-        # Rows come in random order, so the processor cannot guess which to fetch next.
-        i, soon = order[turn], order[min(turn + 2, len(order) - 1)]
-        _prefetch(table, 7 * order[min(turn + 4, len(order) - 1)] + 3)
-        for ahead in range(starts[soon], starts[soon + 1], 16):
-            _prefetch(columns, ahead)
-            _prefetch(data, ahead)
-            _prefetch(data, ahead + 8)
-        first, stop = np.uint64(starts[i]), np.uint64(starts[i + 1])
-        entry, even, odd = first, 0.0, 0.0
-        while entry + one < stop:
-            even += data[entry] * coef[columns[entry]]
-            odd += data[entry + one] * coef[columns[entry + one]]
-            entry += one + one
-        if entry < stop:
-            even += data[entry] * coef[columns[entry]]
-        before = table[i, 5]
-        residual = table[i, 0] - table[i, 1] * before - intercept[0] - even - odd
-        after = min(max(before + table[i, 2] * residual, table[i, 3]), table[i, 4])
-        table[i, 5], table[i, 6] = after, residual
-        if after != before:
-            change = after - before
-            intercept[0] += border * change
-            for place in range(first, stop):
-                coef[columns[place]] += change * data[place]
+    for i in range(first, last):
+        along[i], total = line_dot(starts, columns, data, i, shift), squared_shift
+        for entry in range(starts[i], starts[i + 1]):
+            total += data[entry] * data[entry]
+        squared_lengths[i] = max(total - 2 * along[i], 0.0)

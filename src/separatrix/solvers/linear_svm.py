@@ -1,8 +1,9 @@
 """The linear support vector machine with a free intercept, by whichever method suits the data.
 
-Three methods share one problem and one duality gap (`linear_svm_problem`). Coordinate sweeps open
-on wide data, Newton stages do the bulk of everything else, and pivots finish small problems
-and hard margins exactly. Each takes over from the best point that the last one reached.
+Four methods share one problem and one duality gap (`linear_svm_problem`). Gram steps open on a few
+long, dense rows, and coordinate sweeps on other wide data and at small costs. Newton stages do the
+bulk of the rest, and pivots finish small problems and hard margins exactly. Each takes over from
+the best point that the last one reached.
 """
 
 import math
@@ -15,14 +16,20 @@ import numpy as np
 from separatrix.errors import DataError
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import Floats
+from separatrix.linalg.jit import lean
 from separatrix.linalg.matrix import Matrix
 from separatrix.solvers.linear_svm_exact import can_pivot, pivot_rounds, tempered_points
+from separatrix.solvers.linear_svm_gram import gram_steps, is_wide
 from separatrix.solvers.linear_svm_newton import is_narrow, newton_stages
-from separatrix.solvers.linear_svm_problem import InseparableError, Point, Problem
+from separatrix.solvers.linear_svm_problem import Centred, InseparableError, Point, Problem
 from separatrix.solvers.linear_svm_sweeps import coordinate_sweeps
 from separatrix.solvers.status import SMALL, Monitor, Status, unmonitored
 
 _FULL_PRECISION = 1e-12
+#: The gap at which pivots take over.
+_HANDOVER = 1e-3
+#: Beyond this many values, rows in random order come slowly.
+_CACHED = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -35,10 +42,12 @@ class LinearSolution:
     gap: float
     status: Status
     steps: int
+    #: 1 − y·f for each row, unless the rows are not in memory or there is no solution.
+    shortfall: Floats | None = None
 
 
 def solve_linear_svm(
-    X: Matrix,
+    X: Matrix | Centred,
     sign: Floats,
     upper: Floats,
     *,
@@ -56,7 +65,7 @@ def solve_linear_svm(
     """
     sign, upper = (np.require(values, np.float64, ["C", "W"]) for values in (sign, upper))
     with pool.threads(), np.errstate(all="ignore"):
-        problem = Problem(X, sign, upper, squared)
+        problem = Problem(X if isinstance(X, Centred) else Centred(X), sign, upper, squared)
         _check_range(problem)
         is_exact = problem.is_hard or len(sign) <= SMALL
         aim = min(tol, _FULL_PRECISION) if is_exact else tol
@@ -79,7 +88,8 @@ def solve_linear_svm(
         best = _tidied(problem, best)
         intercept = best.intercept - float(problem.center @ best.coef)
         status = Status.CONVERGED if best.gap <= tol else status
-        return LinearSolution(best.coef, intercept, best.alpha, best.gap, status, steps)
+        found = best.coef, intercept, best.alpha, best.gap
+        return LinearSolution(*found, status, steps, best.shortfall)
 
 
 def _check_range(problem: Problem) -> None:
@@ -97,12 +107,16 @@ def _points(
     problem: Problem, point: Point, tol: float, is_exact: bool
 ) -> Iterator[tuple[Point, bool]]:
     """Ever better points, from each method in turn, and whether each may be the last."""
+    if is_wide(problem):
+        for reached in gram_steps(problem, point):
+            point = reached if reached.gap < point.gap else point
+            yield reached, True
     will_pivot = is_exact and not problem.is_squared and can_pivot(problem, 1e8)
     if not (will_pivot and _pivots_are_quicker(problem, point)):
-        for reached in _iterations(problem, point, 1e-4 if will_pivot else tol):
+        for reached in _iterations(problem, point, _HANDOVER if will_pivot else tol):
             point = reached
             yield point, not will_pivot
-            if will_pivot and point.gap <= 1e-4:
+            if will_pivot and point.gap <= _HANDOVER:
                 break
     if can_pivot(problem, 5e9):
         for reached in chain(pivot_rounds(problem, point), tempered_points(problem)):
@@ -117,15 +131,31 @@ def _pivots_are_quicker(problem: Problem, point: Point) -> bool:
     n, p = problem.X.shape
     misplaced = (min(n, 3 * p) if problem.is_hard else n) * math.sqrt(point.gap)
     per_pivot = (min(n, 2000) + 5 * min(n, p)) * (p + 4)
-    return misplaced * per_pivot < 2e7 + (
-        0 if is_narrow(problem.X, 30) else 4000 * problem.X.stored
-    )
+    if is_narrow(problem.X, 30):
+        return misplaced * per_pivot < (4e5 if _patience(problem) else 5e6)
+    return misplaced * per_pivot < 5e6 + 4000 * problem.X.stored * problem.is_hard
+
+
+def _patience(problem: Problem) -> float:
+    """How many passes of coordinate sweeps to try before Newton's method."""
+    n, p = problem.X.shape
+    if not is_narrow(problem.X, 1):
+        # Without a factorisation Newton's method is dear, but only it can prove an overlap.
+        return 150 if problem.is_hard or is_narrow(problem.X, 30) else 1500
+    if problem.is_squared or problem.is_hard:
+        return 0
+    # Sweeps need about 3 passes, and 2 more for each unit of stiffness.
+    stiffness = sum(problem.class_costs) / n * problem.data.variance
+    if n <= SMALL:
+        return 100 * (stiffness < 30)
+    if problem.X.stored > _CACHED and n > 1000 * p:  # Newton's method starts from a sample.
+        return 10 * (stiffness < 0.1 and p > 30)
+    bearable = 1.5 + p / 60 + 10_000 / n
+    return 20 + 2 * bearable if stiffness < bearable else 0
 
 
 def _iterations(problem: Problem, point: Point, tol: float) -> Iterator[Point]:
-    if not is_narrow(problem.X, 1):
-        # Without a factorisation Newton's method is dear, but only it can prove an overlap.
-        patience = 150 if problem.is_hard or is_narrow(problem.X, 30) else 1500
+    if patience := _patience(problem):
         for reached in coordinate_sweeps(problem, point, tol, patience):
             point = reached
             yield point
@@ -157,12 +187,11 @@ def _tidied(problem: Problem, point: Point) -> Point:
     """Clear rounding from the multipliers and, if none is free, centre the intercept."""
     if problem.is_squared:
         return point
-    alpha, upper, sign = point.alpha, problem.upper, problem.sign
+    alpha, upper, sign = point.alpha.copy(), problem.upper, problem.sign
     # A multiplier is noise if it is tiny beside the others and moves no score either.
-    noise = 1e-13 * min(alpha.max(), 1 / (problem.spread @ problem.spread))
-    is_zero, is_full = alpha <= noise, alpha >= upper * (1 - 1e-13)
-    alpha = np.where(is_full, upper, alpha * ~is_zero)
-    if not problem.is_hard and np.all(is_full | (alpha <= 1e-13 * upper)):
+    noise = 1e-13 * min(alpha.max(), 1 / (problem.data.variance + 1e-300))
+    if not _snap(alpha, upper, noise) and not problem.is_hard:
+        is_full = alpha == upper
         to_margin, is_floor = sign * point.shortfall, is_full == (sign < 0)
         low, high = to_margin[is_floor], to_margin[~is_floor]
         if len(low) and len(high) and low.max() < high.min():
@@ -172,3 +201,14 @@ def _tidied(problem: Problem, point: Point) -> Point:
             if centred.gap <= max(point.gap, _FULL_PRECISION):
                 return centred
     return replace(point, alpha=alpha)
+
+
+@lean
+def _snap(alpha: Floats, upper: Floats, noise: float) -> int:
+    """Put multipliers that are nearly at a bound on it. Count those that are well between."""
+    free = 0
+    for i in range(len(alpha)):
+        is_full = alpha[i] >= upper[i] * (1 - 1e-13)
+        alpha[i] = upper[i] if is_full else 0.0 if alpha[i] <= noise else alpha[i]
+        free += (alpha[i] > 1e-13 * upper[i]) & ~is_full
+    return free

@@ -56,7 +56,7 @@ def pivot_rounds(problem: Problem, point: Point) -> Iterator[Point]:
         if status is Status.UNBOUNDED and problem.is_hard:
             raise InseparableError
         signed[chosen], members = basis.signed, chosen[basis.members[: basis.rank + 1]]
-        point = problem.judge(basis.coef[:p], basis.intercept, _settled(problem, np.abs(signed)))
+        point = problem.judge(basis.coef[:p], basis.intercept, problem.settled(np.abs(signed)))
         yield replace(point, is_vertex=size == n and status is Status.CONVERGED)
 
         if size == n or basis.pivots == 1 or status is not Status.CONVERGED:
@@ -71,19 +71,18 @@ def tempered_points(problem: Problem) -> Iterator[Point]:
     Beyond some cost the hyperplane no longer changes and the multipliers grow linearly, so two
     fits give them at any cost. The gap says whether that point was passed.
     """
-    stiffness = problem.upper.max() * (problem.spread @ problem.spread)
+    stiffness = problem.upper.max() * problem.data.variance
     for limit in (1e13, 1e10, 1e7):
         if limit < stiffness < np.inf and not problem.is_squared:
             share = 2.0 ** np.floor(np.log2(limit / stiffness))
-            lower = Problem(problem.X, problem.sign, problem.upper * share, False)
+            lower = Problem(problem.data, problem.sign, problem.upper * share, False)
             first = _first_vertex(lower, lower.origin())
             lower.upper *= 2
             second = _first_vertex(lower, replace(first, alpha=2 * first.alpha))
             alpha = first.alpha + (second.alpha - first.alpha) * (1 / share - 1)
             alpha = np.where(second.alpha == lower.upper, problem.upper, alpha)
-            alpha = _settled(problem, np.clip(alpha, 0, problem.upper))
-            intercept = second.intercept - float(lower.center @ second.coef)
-            yield problem.judge(second.coef, intercept, alpha)
+            alpha = problem.settled(np.clip(alpha, 0, problem.upper))
+            yield problem.judge(second.coef, second.intercept, alpha)
 
 
 def _first_vertex(problem: Problem, start: Point) -> Point:
@@ -98,11 +97,6 @@ def _rows_per_round(problem: Problem) -> int:
     if problem.is_squared:
         return n if n <= _SQUARED_ROWS else 300
     return min(n, max(2000, 3 * p))
-
-
-def _settled(problem: Problem, alpha: Floats) -> Floats:
-    is_balanced = abs(alpha @ problem.sign) <= 1e-13 * alpha.sum()
-    return alpha if is_balanced else problem.balanced(alpha)
 
 
 def _most_misplaced(problem: Problem, point: Point, count: int) -> Ints:

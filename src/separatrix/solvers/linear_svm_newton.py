@@ -21,7 +21,7 @@ from separatrix.linalg import pool
 from separatrix.linalg.arrays import EPSILON, Bools, Floats, Ints
 from separatrix.linalg.jit import compiled
 from separatrix.linalg.matrix import Matrix
-from separatrix.solvers.linear_svm_problem import Point, Problem, sum_terms
+from separatrix.solvers.linear_svm_problem import Centred, Point, Problem, sum_terms
 
 _MOST_STAGES = 120
 _MOST_STEPS = 60
@@ -75,7 +75,7 @@ def _sampled_point(problem: Problem) -> Point | None:
     rows = np.flatnonzero(random.random(n) < chance)
     # The lower cost keeps the sample from fitting its own noise.
     upper = problem.upper[rows] / chance[rows] / 2
-    sample = Problem(problem.X.take(rows), sign[rows], upper, problem.is_squared)
+    sample = Problem(Centred(problem.X.take(rows)), sign[rows], upper, problem.is_squared)
     if np.any(sample.spread < problem.spread / 2):  # It missed some rare value.
         return None
     *_, point = islice(newton_stages(sample, sample.origin(), 0.05), 3)

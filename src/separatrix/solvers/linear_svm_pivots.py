@@ -14,7 +14,7 @@ import numpy as np
 
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import EPSILON, Floats, Ints
-from separatrix.linalg.jit import compiled
+from separatrix.linalg.jit import lean
 from separatrix.solvers.status import Status
 
 _WORK_PER_CALL = 1 << 26
@@ -40,11 +40,11 @@ class Basis:
         capacity = min(n, p + 1) + 1
         self.members = np.zeros(capacity, np.intp)
         self.Q, self.R = np.empty((capacity, p)), np.empty((capacity, capacity))
-        self.move = np.zeros(capacity)
+        self.move, self.scratch = np.zeros(capacity), np.empty(p + 2 * capacity)
         room = np.minimum(signed - self.low, self.high - signed)
         seeds = np.argsort(-room, kind="stable")[: max(1, np.count_nonzero(room))]
         self.members[0], self.rank = seeds[0], 0
-        for row in seeds[1 : 2 * capacity]:
+        for row in seeds[1 : 2 * capacity].tolist():
             pool.checkpoint()
             self.members[self.rank + 1] = row
             self.rank += _append(rows, self.members, self.rank, self.Q, self.R, self.move)
@@ -63,7 +63,7 @@ class Basis:
             pool.checkpoint()
             outcome, self.rank, pivots = _pivot(
                 self.rows, self.sign, self.low, self.high, self.signed, self.pull, self.excess,
-                self.members, self.rank, self.Q, self.R, self.move, self.coef,
+                self.members, self.rank, self.Q, self.R, self.move, self.coef, self.scratch,
                 slop * EPSILON, min(per_call, limit),
             )  # fmt: skip
             self.pivots += pivots
@@ -82,14 +82,14 @@ class Basis:
         return bool(np.all(np.abs(move @ differences) <= 64 * EPSILON * count * size))
 
 
-@compiled
+@lean
 def _pivot(
     rows: Floats, sign: Floats, low: Floats, high: Floats, signed: Floats, pull: Floats,
     excess: float, members: Ints, rank: int, Q: Floats, R: Floats, move: Floats, coef: Floats,
-    slop: float, limit: int,
+    scratch: Floats, slop: float, limit: int,
 ) -> tuple[int, int, int]:  # fmt: skip
     for pivots in range(limit):
-        _solve_basis(rows, sign, signed, pull, excess, members, rank, Q, R, move, coef)
+        _solve_basis(rows, sign, signed, pull, excess, members, rank, Q, R, move, coef, scratch)
         blocker = _advance(signed, low, high, members, rank + 1, move, 1.0)
         if blocker >= 0 and rank > 0:
             _remove(members, rank, Q, R, blocker)
@@ -120,15 +120,14 @@ def _pivot(
     return _UNFINISHED, rank, limit
 
 
-@compiled
+@lean
 def _solve_basis(
     rows: Floats, sign: Floats, signed: Floats, pull: Floats, excess: float, members: Ints,
-    rank: int, Q: Floats, R: Floats, move: Floats, coef: Floats,
+    rank: int, Q: Floats, R: Floats, move: Floats, coef: Floats, noise: Floats,
 ) -> None:  # fmt: skip
     """Set the β that puts the basis on the margin, and the `move` of multipliers that gives it."""
     n, p = rows.shape
     anchor = members[0]
-    noise = np.empty(p + 2 * rank)
     along, step = noise[p:], noise[p + rank :]
     total = excess
     for j in range(p):
@@ -175,7 +174,7 @@ def _solve_basis(
     move[0] = -total - move[0]
 
 
-@compiled
+@lean
 def _advance(
     signed: Floats, low: Floats, high: Floats, members: Ints, count: int, move: Floats,
     length: float,
@@ -200,7 +199,7 @@ def _advance(
     return blocker
 
 
-@compiled
+@lean
 def _worst_row(
     rows: Floats, sign: Floats, low: Floats, high: Floats, signed: Floats, members: Ints,
     rank: int, coef: Floats, slop: float,
@@ -225,7 +224,7 @@ def _worst_row(
     return worst, direction
 
 
-@compiled
+@lean
 def _append(rows: Floats, members: Ints, rank: int, Q: Floats, R: Floats, move: Floats) -> bool:
     """Extend the factors by row ``members[rank + 1]``, unless the basis spans it.
 
@@ -259,7 +258,7 @@ def _append(rows: Floats, members: Ints, rank: int, Q: Floats, R: Floats, move: 
     return False
 
 
-@compiled
+@lean
 def _remove(members: Ints, rank: int, Q: Floats, R: Floats, place: int) -> None:
     """Drop a member, and restore the triangle by rotations."""
     first = place - 1
@@ -284,7 +283,7 @@ def _remove(members: Ints, rank: int, Q: Floats, R: Floats, place: int) -> None:
             upper[j], lower[j] = cos * one + sin * other, cos * other - sin * one
 
 
-@compiled
+@lean
 def _project_out(Q: Floats, rank: int, vector: Floats, along: Floats) -> float:
     """Move the part of `vector` that Q spans into `along`. Return the norm of the rest."""
     for k in range(rank):
@@ -306,7 +305,7 @@ def _project_out(Q: Floats, rank: int, vector: Floats, along: Floats) -> float:
     return math.sqrt(square)
 
 
-@compiled
+@lean
 def _back_substitute(R: Floats, rank: int, values: Floats) -> None:
     for k in range(rank - 1, -1, -1):
         solved = values[k] / R[k, k]

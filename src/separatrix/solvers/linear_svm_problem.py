@@ -15,8 +15,9 @@ from functools import cached_property
 import numpy as np
 
 from separatrix.linalg.arrays import EPSILON, Floats
-from separatrix.linalg.jit import compiled
+from separatrix.linalg.jit import lean
 from separatrix.linalg.matrix import Matrix
+from separatrix.linalg.row_sweeps import StoredRows, rows_of
 
 
 @dataclass(frozen=True)
@@ -40,27 +41,43 @@ class InseparableError(Exception):
     """The classes' convex hulls meet, so there is no hard margin."""
 
 
-class Problem:
-    def __init__(self, X: Matrix, sign: Floats, upper: Floats, squared: bool) -> None:
+class Centred:
+    """X with centred columns, and whatever else all problems on the same rows can share."""
+
+    def __init__(self, X: Matrix) -> None:
         n, p = X.shape
         moments = X.moments(np.ones(n))
         self.center, self.spread = moments.mean, moments.spread
         self.varies = self.spread > 0
-        #: The size of the numbers that a product with each column rounds. Far centres go first.
-        is_near = np.abs(self.center) < 1e4 * self.spread
-        self.magnitude = self.spread + np.abs(self.center) * is_near
-        self.X = X.standardised(self.center, np.ones(p))
+        with np.errstate(all="ignore"):
+            #: The size of the numbers that a product with each column rounds. Far centres go first.
+            is_near = np.abs(self.center) < 1e4 * self.spread
+            self.magnitude = self.spread + np.abs(self.center) * is_near
+            #: The mean of ‖xᵢ‖².
+            self.variance = float(self.spread @ self.spread)
+            self.X = X.standardised(self.center, np.ones(p))
+
+    @cached_property
+    def rows(self) -> StoredRows | None:
+        return rows_of(self.X, self.spread)
+
+    @cached_property
+    def products(self) -> Floats | None:
+        """XXᵀ, if the rows are dense and at hand."""
+        return self.rows.products() if self.rows and self.rows.is_dense else None
+
+
+class Problem:
+    def __init__(self, data: Centred, sign: Floats, upper: Floats, squared: bool) -> None:
+        self.data, self.X, self.center = data, data.X, data.center
+        self.spread, self.magnitude, self.varies = data.spread, data.magnitude, data.varies
         self.sign, self.upper = sign, upper
         self.is_hard = math.isinf(upper[0])
         self.is_squared = squared and not self.is_hard
         #: The upper bound on each multiplier.
-        self.cap = np.full(n, math.inf) if self.is_squared else upper
-
-    @cached_property
-    def class_costs(self) -> tuple[float, float]:
-        """Σ Uᵢ over the negative class and over the positive one."""
-        negative, positive = np.bincount(self.sign > 0, self.upper, 2).tolist()
-        return negative, positive
+        self.cap = np.full(len(sign), math.inf) if self.is_squared else upper
+        #: Σ Uᵢ over the negative class and over the positive one.
+        self.class_costs = _class_totals(upper, sign)
 
     def shortfall(self, coef: Floats, intercept: float) -> Floats:
         return 1 - self.sign * (self.X.times(coef) + intercept)
@@ -70,7 +87,8 @@ class Problem:
 
     def origin(self) -> Point:
         n, p = self.X.shape
-        return self.judge(np.zeros(p), 0.0, np.zeros(n), np.ones(n), np.zeros(p))
+        objective = math.inf if self.is_hard else sum(self.class_costs)
+        return Point(np.zeros(p), 0.0, np.zeros(n), np.ones(n), np.zeros(p), objective, 1.0)
 
     def judge(
         self,
@@ -91,8 +109,7 @@ class Problem:
         loss, gap, total, excess = sum_terms(
             shortfall, alpha, self.sign, self.upper, self.is_squared, rounding
         )
-        residual = np.maximum(np.abs(coef - pull) - (32 * EPSILON * total) * self.magnitude, 0)
-        gap += float(residual @ residual) / 2
+        gap += _squared_distance(coef, pull, self.magnitude, 32 * EPSILON * total) / 2
         objective = float(coef @ coef) / 2 + loss
         if self.is_hard and (worst := float(shortfall.max()) - rounding) > 0:
             # Stretching the hyperplane's scores by 1 / (1 − worst) would make it feasible.
@@ -113,7 +130,7 @@ class Problem:
             return tol
         gain = self.flat_objective / point.objective - 1 + point.gap
         if gain < 1e-9:  # Go on until it is plain whether β is exactly zero.
-            return min(tol, max(10 * tol * gain, 1e-26))
+            return min(tol, max(10 * tol * gain * (gain > 1e-13), 1e-26))
         return min(tol, max(10 * tol * gain, 4 * EPSILON))
 
     @cached_property
@@ -125,7 +142,7 @@ class Problem:
     def _cancels(self, alpha: Floats, pull: Floats, within: float) -> bool:
         """Whether the two classes, weighted by the multipliers, have the same mean."""
         total = float(alpha.sum())
-        return total > 0 and bool(np.all(np.abs(pull) <= within * total * self.magnitude))
+        return total > 0 and bool((np.abs(pull) <= within * total * self.magnitude).all())
 
     def hulls_meet(self, point: Point) -> bool:
         """Whether the multipliers that have run away pick a point that lies in both hulls."""
@@ -134,7 +151,11 @@ class Problem:
 
     def flattened(self, point: Point) -> Point | None:
         """The solution with β = 0, if the multipliers of `point` prove it to be the optimum."""
-        if self.is_hard or not self._cancels(point.alpha, point.pull, 1e-12):
+        if self.is_hard or not self._cancels(point.alpha, point.pull, 1e-9):
+            return None
+        # At a small cost, the gap closes before the multipliers can cancel any better.
+        is_negligible = point.pull @ point.pull <= 1e-20 * self.flat_objective
+        if not (is_negligible or self._cancels(point.alpha, point.pull, 1e-12)):
             return None
         negative, positive = self.class_costs
         lead = (positive - negative) / (positive + negative)
@@ -143,18 +164,51 @@ class Problem:
         flat = self.judge(coef, intercept, point.alpha, 1 - intercept * self.sign, coef)
         return flat if flat.gap <= 1e-12 else None
 
+    def settled(self, alpha: Floats) -> Floats:
+        """`balanced`, unless only rounding is amiss."""
+        return alpha if abs(alpha @ self.sign) <= 1e-13 * alpha.sum() else self.balanced(alpha)
+
     def balanced(self, alpha: Floats) -> Floats:
         """Restore Σ αᵢyᵢ = 0, leaving multipliers that are at a bound alone if possible."""
-        excess = float(alpha @ self.sign)
-        if excess == 0:
-            return alpha
-        room = np.minimum(alpha, self.cap - alpha)
-        if room.sum() < abs(excess):
-            room = alpha * (self.sign * excess > 0)
-        return np.clip(alpha - (excess / room.sum()) * room * self.sign, 0, self.cap)
+        alpha = alpha.copy()
+        _balance(alpha, self.sign, self.cap)
+        return alpha
 
 
-@compiled
+@lean
+def _class_totals(values: Floats, sign: Floats) -> tuple[float, float]:
+    negative = positive = 0.0
+    for i in range(len(sign)):
+        negative += values[i] if sign[i] < 0 else 0.0
+        positive += values[i] if sign[i] > 0 else 0.0
+    return negative, positive
+
+
+@lean
+def _balance(alpha: Floats, sign: Floats, cap: Floats) -> None:
+    excess = free = 0.0
+    for i in range(len(alpha)):
+        excess += alpha[i] * sign[i]
+        free += min(alpha[i], cap[i] - alpha[i])
+    if excess == 0:
+        return
+    is_enough = free >= abs(excess)
+    share = excess / (free if is_enough else max(_class_totals(alpha, sign)))
+    for i in range(len(alpha)):
+        room = min(alpha[i], cap[i] - alpha[i]) if is_enough else alpha[i] * (sign[i] * excess > 0)
+        alpha[i] = min(max(alpha[i] - share * room * sign[i], 0.0), cap[i])
+
+
+@lean
+def _squared_distance(one: Floats, other: Floats, magnitude: Floats, forgiven: float) -> float:
+    total = 0.0
+    for j in range(len(one)):
+        apart = abs(one[j] - other[j]) - forgiven * magnitude[j]
+        total += 0.0 if apart < 0 else apart * apart
+    return total
+
+
+@lean
 def sum_terms(
     shortfall: Floats, alpha: Floats, sign: Floats, upper: Floats, squared: bool, rounding: float
 ) -> tuple[float, float, float, float]:

@@ -70,6 +70,8 @@ class _Descent:
     def __init__(self, stopping: Stopping, objective: float) -> None:
         self._stopping, self._objective = stopping, objective
         self._steps, self._gap, self._sweeps_needed = 0, 1.0, 8
+        #: Whether the aim is so small that steps are only worth taking if they are exact.
+        self._is_exacting = stopping.target < 1e-11
         #: A ridge on the step. Rows that are fitted by a wide margin have no curvature, so the
         #: model does not see that a long step would overturn them.
         self._damping = 0.0
@@ -135,7 +137,7 @@ class _Descent:
             # A fit that takes many steps shows that the sweeps have been stopping short.
             slack = 0.03 / 4 ** min(max(self._steps - 10, 0), 6)
             coef, fall, count = sweeps.minimise(terms, slack, aim, allowed)
-            self._sweeps_needed = count * (4 if self._stopping.precise else 1) + self._steps // 2
+            self._sweeps_needed = count * (4 if self._is_exacting else 1) + self._steps // 2
             if count < allowed or worth == math.inf:
                 return coef, fall
         hessian = self._hessian(rows, at, chosen, rough)
@@ -152,7 +154,7 @@ class _Descent:
         hessian = rows.hessian_among(at, chosen, sample, rough=rough)
         if rough:  # Rounding must not make it indefinite.
             hessian.flat[:: len(hessian) + 1] *= 1 + 1e-5
-        elif self._gap < 1e-2:
+        elif self._gap < 1e-2 and not self._is_exacting:
             self._kept = hessian, chosen
         return hessian
 
