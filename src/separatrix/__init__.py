@@ -3,7 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from separatrix import startup
 from separatrix.errors import (
     AliasingWarning,
     DataError,
@@ -88,7 +87,6 @@ def __getattr__(name: str) -> Any:
         return import_module("separatrix.plots")
     if name not in _HOMES:
         raise AttributeError(f"module 'separatrix' has no attribute {name!r}")
-    startup.import_scikit_learn()
     value = globals()[name] = getattr(import_module(f"separatrix.{_HOMES[name]}"), name)
     return value
 

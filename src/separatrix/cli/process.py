@@ -10,7 +10,7 @@ import signal
 import sys
 from typing import Any
 
-from separatrix import startup
+from separatrix.cli import startup
 
 
 def adopt() -> None:

@@ -6,9 +6,11 @@ import sys
 SCRIPT = """
 import sys
 import separatrix as sx
+from separatrix.cli import startup
+startup.import_scikit_learn()
 sx.LogisticRegression
 assert not {"pandas", "scipy.stats"} & sys.modules.keys()
-assert not any(isinstance(module, sx.startup._StandIn) for module in sys.modules.values())
+assert not any(isinstance(module, startup._StandIn) for module in sys.modules.values())
 
 import numpy, scipy
 assert type(numpy.testing) is type(sys)
@@ -20,7 +22,7 @@ from sklearn.pipeline import make_pipeline
 frame = pandas.DataFrame({"x": [1.0, None, 3.0, 4.0]})
 pipeline = make_pipeline(SimpleImputer(strategy="most_frequent"), sx.LogisticRegression())
 assert list(pipeline.fit(frame, [0, 0, 1, 1]).predict(frame)) == [0, 0, 1, 1]
-assert sx.startup._StandIn("pandas").DataFrame is pandas.DataFrame
+assert startup._StandIn("pandas").DataFrame is pandas.DataFrame
 """
 
 
