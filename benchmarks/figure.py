@@ -9,7 +9,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 
 def times(ratio: float) -> str:
-    digits = 0 if ratio >= 9.95 else 1 if ratio >= 1 else 2
+    digits = 0 if ratio >= 9.95 else 1 if ratio >= 2 else 2
     return f"{ratio:.{digits}f}x"
 
 

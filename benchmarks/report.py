@@ -129,12 +129,13 @@ def timings(record: Record) -> list[str]:
 
 def losses(records: list[Record]) -> list[str]:
     rows = [
-        [each["family"], each["name"], *timings(each), winner(each)]
+        [f"{each['family']}: {each['name']}", *timings(each)]
         for each in records
         if each["failed"] or (counted([each]) and each["ratio"] < 1)
     ]
-    header = "Family|Workload|Ours|Peer|Ratio|Fastest peer"
-    return ["## Where Separatrix is behind", table(header, rows)] if rows else []
+    return (
+        ["## Where Separatrix is behind", table("Workload|Ours|Peer|Ratio", rows)] if rows else []
+    )
 
 
 def limits(records: list[Record]) -> list[str]:
@@ -149,6 +150,9 @@ def limits(records: list[Record]) -> list[str]:
 
     kernel = rows(KERNEL_FITS, lambda floor: f"{floor['support']:,}")
     logistic = rows(LOGISTIC_FITS, lambda floor: f"{floor['bytes'] / 1e6:,.0f} MB")
+    passes = [each["floor"] for each in matching(LOGISTIC_FITS, records) if each.get("floor")]
+    speeds = [floor["bytes"] / floor["seconds"] / 1e9 for floor in passes]
+    speed = f"{min(speeds, default=0):.0f} to {max(speeds, default=0):.0f}"
     return [
         "## Distance from the machine's limit",
         "To check a kernel SVM's answer takes the kernel between every row and every support "
@@ -157,9 +161,10 @@ def limits(records: list[Record]) -> list[str]:
         "cost more than the products when columns are few. A fit can go under it by skipping "
         "zeros and repeated rows, by using the kernel's symmetry, or by outrunning that BLAS.",
         table("Workload|Data|Support vectors|Fit|GEMM|Fit / GEMM", kernel),
-        "A logistic fit must read X at least once. *One pass* is the size of X, as float64, at the "
-        "speed at which all cores read an array too large for the cache. Where columns are few or "
-        "classes many, the exponentials cost more than the reading.",
+        "A logistic fit must read X at least once. *One pass* is the size of X at the speed at "
+        f"which all cores read an array too large for the cache ({speed} GB/s, measured beside "
+        "each fit). Where columns are few or classes many, the exponentials cost more than the "
+        "reading.",
         table("Workload|Data|X|Fit|One pass|Passes", logistic),
         "Both tables leave out workloads whose limit is under 0.2 ms. The first covers dense rows "
         "of two classes.",
@@ -188,7 +193,8 @@ def tenfold(records: list[Record]) -> list[str]:
     return [
         f"## {growth.FAMILY}",
         "The work grows with the rows, or for a kernel SVM with rows x support vectors. Memory is "
-        "what the job adds to its input. Scoring and a streamed fit should need no more of it.",
+        "what the job adds to its input. Scoring and streamed fits hold a few blocks of rows at a "
+        "time.",
         table("Job|Rows|Time|Time grew|Work grew|MB", rows),
     ]
 
@@ -228,6 +234,8 @@ def page(families: dict[str, list[Record]]) -> str:
         *limits(records),
         *tenfold(families.get(growth.FAMILY, [])),
         "## Every workload",
+        "*Data* is the rows x columns that the model is fitted to. Where a peer must agree with "
+        "our answer, our error is 0.",
         *(
             part
             for family, members in families.items()

@@ -120,7 +120,7 @@ def runs(
                 while repeat and len(made) < min(wanted, MOST_REPEATS):
                     made.append(_once(contender.job, ready, tol, UNTIMED_LIMIT)[0])
                 floored = repeat and contender is workload.ours and workload.floor
-                floor = workload.floor(data, result) if floored else None
+                floor = workload.floor(given, result) if floored else None
                 del result
                 yield Run(tol, min(each.seconds for each in made), run.megabytes, value, floor)
                 if accurate:

@@ -106,7 +106,7 @@ def test_the_page_lists_every_recorded_loss():
     lost = [each for each in report.counted(records) if each["ratio"] < 1]
     text = "".join(report.losses(records))
     assert text.count(", lost") == len(lost)
-    assert all(f"| {each['family']} | {each['name']} |" in text for each in lost)
+    assert all(f"| {each['family']}: {each['name']} |" in text for each in lost)
 
 
 def test_peers_see_the_values_that_we_are_given():

@@ -8,7 +8,7 @@ import separatrix as sx
 from benchmarks.data import Data, Source, real, simulated
 from benchmarks.workload import Agreement, Contender, Workload
 
-NEWTON_TOLERANCES = (1e-2, 1e-4, 1e-8)
+NEWTON_TOLERANCES = (1, 0.3, 0.1, 1e-2, 1e-4, 1e-8)
 GLUM_TOLERANCES = (1e-2, 1e-3, 1e-4, 1e-6, 1e-8)
 
 
@@ -50,7 +50,7 @@ def profile_intervals(result: Any, tol: float) -> list[float]:
         slope = np.asarray(result.cov_params())[term] / errors[term]
         for target in -1.959963984540054, 1.959963984540054:
             start = np.delete(estimates + target * slope, term)
-            step = newton(miss, target, args=(term, rest, start, target), tol=tol)
+            step = newton(miss, target, args=(term, rest, start, target), tol=tol, disp=False)
             ends.append(estimates[term] / errors[term] + step)
     return ends
 

@@ -64,7 +64,9 @@ def fitting(
             "sklearn.svm.LinearSVC", C=C, loss=loss, dual=dual, max_iter=10**6, random_state=0
         ).tried_as(
             "LIBLINEAR" if dual else "LIBLINEAR, primal",
-            tolerances=TOLERANCES if dual else (0.1, 0.01, 3e-3, 1e-3, 3e-4, 1e-4, 1e-5, 1e-6),
+            tolerances=TOLERANCES
+            if dual
+            else (1, 0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 3e-4, 1e-4, 1e-5, 1e-6),
             storages=storages,
         )
         for dual in ((True,) if loss == "hinge" else (False, True))

@@ -12,7 +12,7 @@ from benchmarks.data import Data, Source, documents, real, simulated
 from benchmarks.workload import Contender, Objective, Workload, fit
 
 SKLEARN = "sklearn.linear_model.LogisticRegression"
-TOLERANCES = (1e-2, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 3e-6, 1e-6, 1e-7, 1e-8)
+TOLERANCES = (0.3, 0.1, 0.03, 1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 3e-6, 1e-6, 1e-7, 1e-8)
 BOTH = ("float64", "float32")
 
 
@@ -109,7 +109,7 @@ def fitting(
 dense = partial(fitting, "Dense logistic fit")
 wide = partial(fitting, "Sparse and wide logistic fit")
 many = partial(fitting, "Multinomial logistic fit")
-lasso = partial(wide, peers="liblinear skglm glum", l1_ratio=1, storages=("given", "fortran"))
+lasso = partial(wide, peers="liblinear skglm", l1_ratio=1, storages=("given", "fortran"))
 IMDB = real("imdb", tfidf=True)
 BY_COLUMN = ("given", "csc")
 
@@ -135,7 +135,7 @@ WORKLOADS = [
     wide("w8a, ridge", real("w8a"), f"{TEXT} newton-cholesky glum"),
     wide("simulated text, ridge", documents(200_000, 100_000), TEXT),
     wide("simulated, 500 x 8,000, ridge", simulated(500, 8000), f"{TEXT} onedal"),
-    lasso("imdb TF-IDF, lasso", IMDB, peers="liblinear skglm", C=10, storages=BY_COLUMN),
+    lasso("imdb TF-IDF, lasso", IMDB, C=10, storages=BY_COLUMN),
     lasso("khan, class 2, lasso", real("khan", event=2)),
     lasso("simulated, 1,000 x 10,000, lasso", simulated(1000, 10_000, signal=4), C=0.1),
     lasso(
