@@ -86,8 +86,8 @@ def target(
     return [
         title,
         str(len(ratios)) + f" of {len(records)}" * (len(ratios) < len(records)),
-        times(geometric_mean(ratios)),
-        times(min(ratios)),
+        f"{geometric_mean(ratios):.2f}x",
+        f"{min(ratios):.2f}x",
         ", ".join(filter(None, aims)),
         f"**no**: {missed}" if missed else "yes",
     ]

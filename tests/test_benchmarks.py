@@ -78,10 +78,10 @@ def test_a_reference_gets_its_loosest_tolerance_and_is_kept_only_on_its_machine(
 @pytest.mark.parametrize(
     ("ratios", "failed", "expected"),
     [
-        ([4, 16], False, ["2", "8.0x", "4.0x", "yes"]),
-        ([1, 64, None], False, ["2 of 3", "8.0x", "1.0x", "**no**: 1 under 2x"]),
-        ([2, 8], False, ["2", "4.0x", "2.0x", "**no**: the mean is short"]),
-        ([4, 16], True, ["2 of 3", "8.0x", "4.0x", "**no**: not accurate"]),
+        ([4, 16], False, ["2", "8.00x", "4.00x", "yes"]),
+        ([1, 64, None], False, ["2 of 3", "8.00x", "1.00x", "**no**: 1 under 2x"]),
+        ([2, 8], False, ["2", "4.00x", "2.00x", "**no**: the mean is short"]),
+        ([4, 16], True, ["2 of 3", "8.00x", "4.00x", "**no**: not accurate"]),
     ],
 )
 def test_a_target_needs_its_mean_its_least_and_accuracy(ratios, failed, expected):
