@@ -150,6 +150,19 @@ def test_wide_linear_svm_is_solved_on_its_support(loss):
     assert_same(*both(sx.LinearSVC(100, loss=loss, tol=1e-10), *simulated(900, 60, signal=3)), 1e-6)
 
 
+@pytest.mark.parametrize(
+    ("shape", "most_rows", "loss"),
+    [((60, 100), 1, "hinge"), ((60, 100), 1, "squared_hinge"), ((3000, 40), 600, "hinge")],
+)
+def test_a_stiff_wide_linear_svm_converges_in_little_memory(monkeypatch, shape, most_rows, loss):
+    monkeypatch.setattr("separatrix.solvers.linear_svm_passes._MOST_SUPPORT", shape[1] * most_rows)
+    X = np.random.default_rng(0).normal(size=shape)
+    X, y = X * np.logspace(-2, 2, shape[1]), X.sum(axis=1) > 0
+    ours, plain = (sx.LinearSVC(1e4, loss=loss).fit(given, y) for given in (cut(X, 1500), X))
+    assert ours.converged_
+    assert svm_objective(ours, X, y) <= svm_objective(plain, X, y) * (1 + 1e-4)
+
+
 def test_hard_margin():
     X, y = simulated(n=4000)
     assert_same(*both(sx.LinearSVC(np.inf), X, X[:, 0] + X[:, 1] > 0.5))

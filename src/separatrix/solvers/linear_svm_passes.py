@@ -73,11 +73,13 @@ def _tighten(
     ridge = Penalty(0.0, 1.0, np.ones(X.shape[1]))
     problem, units = standardise(X, loss, X.moments(loss.weight), ridge, intercept=True)
     coef, width, inner = _first_guess(problem, X, units)
-    best, status, idle = (math.inf, coef), Status.OUT_OF_STEPS, 0
+    best, status, idle, stretch = (math.inf, coef), Status.OUT_OF_STEPS, 0.0, 1.0
     for steps in range(1, max_steps + 1):
         rounded = problem.rows.loss.changed(_with_width, width)
         stage = replace(problem, rows=paired(problem.rows.matrix, rounded))
-        coef = newton.minimise(stage, stage.expand(coef), Stopping(inner, 100)).coef
+        starts = (stage.expand(factor * coef) for factor in sorted({1.0, stretch}))
+        solved = newton.minimise(stage, min(starts, key=stage.objective), Stopping(inner, 100))
+        coef, stretch = solved.coef, 1.0
         sums = total(_sums, stage.rows.parts, coef)
         objective, corner, unsolved = _judge(problem, coef, sums)
         gap, (flat, level) = min((corner + unsolved) / objective, 1.0), _flat(sums, width)
@@ -87,13 +89,22 @@ def _tighten(
             return LinearSolution(zero, level, _NO_MULTIPLIERS, gap, Status.CONVERGED, steps)
         # Where β = 0 would do nearly as well, the gap must be small beside what the columns gain.
         goal = min(tol, 10 * tol * flat_gap)
-        idle, best = (0, (gap, coef)) if gap < best[0] else (idle + 1, best)
+        is_unfinished = solved.status is Status.OUT_OF_STEPS
+        # A wide corner proves nothing yet, and neither does a stage that needs more steps.
+        if gap < best[0] or (best[0] == 1 and width > 1e-3):
+            idle, best = 0.0, (gap, coef)
+        else:
+            idle += 0.2 if is_unfinished else 1
         if gap <= max(goal, min(tol, _FLAT / 10)) or idle > 4:
             status = Status.STALLED
             break
         spare = goal * objective / 2
+        if is_unfinished:
+            continue
         if corner > spare and width:
             factor = min(max(1.3 * math.sqrt(corner / spare), 2), 8, width / _NARROWEST)
+            # Where multipliers are small, the support rests on the corner's outer end.
+            stretch = (2 + width / factor) / (2 + width)
             width, inner = width / factor, min(inner, 1e-3 * (width / factor) ** 2)
             if flat_gap < gap / 2:  # Near β = 0 the solution shrinks with the corner.
                 coef = coef / factor
@@ -116,7 +127,7 @@ def _first_guess(problem: Problem, X: Matrix, units: Units) -> tuple[Floats, flo
     loss, is_squared = sample.loss, not sample.loss.width
     weighted = np.flatnonzero(loss.weight)
     if len(weighted) < _TALL * p or np.ptp(loss.target[weighted]) == 0:
-        return np.zeros(rows.shape), 0.0 if is_squared else 4.0, 1e-4
+        return _gentle_start(problem, units, is_squared)
     sample = sample.take(weighted)
     # The lower cost keeps the sample from fitting its own noise.
     cost = sample.loss.weight * math.sqrt(sample.count / rows.count)
@@ -125,6 +136,19 @@ def _first_guess(problem: Problem, X: Matrix, units: Units) -> tuple[Floats, flo
     )
     coef = units.to_working(np.r_[fit.intercept, fit.coef][None])
     return (coef, 0.0, 1e-12) if is_squared else (coef, 0.2, 1e-5)
+
+
+def _gentle_start(problem: Problem, units: Units, is_squared: bool) -> tuple[Floats, float, float]:
+    """Newton's method is slow on a stiff problem. A wide corner or a strong ridge softens it."""
+    rows, coef = problem.rows, np.zeros(problem.rows.shape)
+    squared_length = len(units.scale) * float(np.median(units.scale)) ** 2
+    softening = min(rows.loss.total_weight / rows.count * squared_length / 100, 1e16)
+    if not is_squared:
+        return coef, max(4.0, softening), 1e-4
+    while softening > 100:
+        soft, softening = replace(problem, ridge=problem.ridge * softening), softening / 30
+        coef = newton.minimise(soft, soft.expand(coef), Stopping(1e-4, 100)).coef
+    return coef, 0.0, 1e-4
 
 
 def _sums(rows: Rows[Hinge], coef: Floats) -> _Sums:
@@ -168,6 +192,7 @@ def _grow_support(
 ) -> LinearSolution | None:
     """None if the support of a soft margin outgrows memory."""
     members: Ints = np.zeros(0, np.intp)
+    most_members = math.inf if is_hard else _MOST_SUPPORT * rows.count / max(1, rows.matrix.stored)
     fit = LinearSolution(np.zeros(rows.shape[1] - 1), 0.0, _NO_MULTIPLIERS, 0.0, Status.STALLED, 0)
     for steps in range(1, max_steps + 1):
         coef, count = np.r_[fit.intercept, fit.coef][None], max(250, len(members) // 4)
@@ -190,8 +215,10 @@ def _grow_support(
             status = Status.OUT_OF_STEPS if len(places) else Status.STALLED
             status = Status.CONVERGED if gap <= tol else status
             return replace(fit, alpha=_NO_MULTIPLIERS, gap=gap, status=status, steps=steps)
+        if len(members) + len(places) > most_members:
+            members = members[fit.alpha > 0]
         members = np.union1d(members, places)
-        if not is_hard and len(members) / rows.count * rows.matrix.stored > _MOST_SUPPORT:
+        if len(members) > most_members:
             break
         some = rows.take(members)
         upper = some.loss.weight * (math.inf if is_hard else 1)
