@@ -12,7 +12,7 @@ from separatrix.errors import NotSeparableError
 from separatrix.estimators import blocks, validation
 from separatrix.estimators.base import TrainingData
 from separatrix.estimators.hyperplane import Hyperplane, norm
-from separatrix.estimators.linear import LinearClassifier
+from separatrix.estimators.linear import LinearClassifier, highest
 from separatrix.estimators.scaling import column_scaling
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import Floats, Ints
@@ -151,8 +151,11 @@ class LinearSVC(LinearClassifier):
     @blocks.lazy_on_dask
     def predict(self, X: Any) -> Any:
         """The class with the highest score. Of two classes, the second if the score is above 0."""
-        scores = self.decision_function(X)
-        return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(1)]
+
+        def labels(rows: slice, scores: Floats) -> Any:
+            return self.classes_.take(scores[0] > 0 if len(scores) == 1 else highest(scores))
+
+        return self._scored(X, labels)
 
     @property
     def hyperplane_(self) -> Any:

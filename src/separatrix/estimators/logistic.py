@@ -13,13 +13,14 @@ from separatrix.errors import AliasingWarning, DataError, SeparationError, Separ
 from separatrix.estimators import blocks, validation
 from separatrix.estimators import logistic_messages as messages
 from separatrix.estimators.hyperplane import Hyperplane
-from separatrix.estimators.linear import LinearClassifier
+from separatrix.estimators.linear import Finish, LinearClassifier, as_decisions, highest
 from separatrix.estimators.logistic_input import (
     as_offset,
     binomial_counts,
     labelled_loss,
     with_offset,
 )
+from separatrix.estimators.probability import class_probabilities
 from separatrix.estimators.scaling import column_scaling
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import Bools, Features, Floats
@@ -232,22 +233,12 @@ class LogisticRegression(LinearClassifier):
 
         Under quasi-complete separation, ±1000 is added where the limit is infinite.
         """
-        X = self._features(X, fitting=False, check_finite=False)
-        scores = self._linear_scores(X, self.coef_, self.intercept_)
-        if (offsets := as_offset(offset, *scores.shape)) is not None:
-            scores += offsets.T
-        if self.direction_.any():
-            scores += CERTAIN_SCORE * self._limit_signs(X)
-        return scores[:, 0] if scores.shape[1] == 1 else scores
+        return self._scored(X, as_decisions, offset)
 
     @blocks.lazy_on_dask
     def predict_proba(self, X: Any, offset: Any = None) -> Floats:
         """The probability of each class, in the order of `classes_`."""
-        scores = self.decision_function(X, offset)
-        if scores.ndim == 2:
-            return special.softmax(scores, axis=1)
-        both = scores[:, None] * (-1.0, 1.0)
-        return special.expit(both, out=both)
+        return self._scored(X, lambda _, scores: class_probabilities(scores).T, offset)
 
     @blocks.lazy_on_dask
     def predict_log_proba(self, X: Any, offset: Any = None) -> Floats:
@@ -260,11 +251,26 @@ class LogisticRegression(LinearClassifier):
     @blocks.lazy_on_dask
     def predict(self, X: Any, offset: Any = None) -> Any:
         """The event where its probability is at least `threshold`; or the likeliest of many."""
-        scores = self.decision_function(X, offset)
+        self._require_fitted()
         self._check_threshold()
-        if scores.ndim == 2:
-            return self.classes_[scores.argmax(axis=1)]
-        return self.classes_[(special.expit(scores) >= self.threshold).astype(np.intp)]
+
+        def labels(rows: slice, scores: Floats) -> Any:
+            if len(scores) > 1:
+                return self.classes_.take(highest(scores))
+            return self.classes_.take(class_probabilities(scores)[1] >= self.threshold)
+
+        return self._scored(X, labels, offset)
+
+    def _scored(self, X: Any, finish: Finish, offset: Any = None) -> Any:
+        X = self._features(X, fitting=False, check_finite=False)
+        extra = as_offset(offset, X.shape[0], len(self.coef_))
+        if self.direction_.any():
+            extra = CERTAIN_SCORE * self._limit_signs(X).T + (0 if extra is None else extra)
+
+        def shifted(rows: slice, scores: Floats) -> Any:
+            return finish(rows, scores if extra is None else scores + extra[:, rows])
+
+        return self._linear_scores(X, self.coef_, self.intercept_, shifted)
 
     @property
     def hyperplane_(self) -> Hyperplane:

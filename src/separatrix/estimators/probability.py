@@ -6,6 +6,9 @@ import numpy as np
 from scipy import special
 
 from separatrix.estimators import validation
+from separatrix.linalg.arrays import Floats
+
+_BOTH_WAYS = np.array([[1.0], [-1.0]])
 
 
 def sigmoid(score: Any) -> Any:
@@ -40,6 +43,20 @@ def odds(probability: Any) -> Any:
     """
     with np.errstate(divide="ignore"):
         return np.divide(_checked(probability), np.subtract(1, probability))
+
+
+def class_probabilities(scores: Floats) -> Floats:
+    """A line for each class, from a line of log-odds or a line of scores for each class."""
+    if len(scores) > 1:
+        shares = scores - scores.max(axis=0)
+        np.exp(shares, out=shares)
+        shares /= shares.sum(axis=0)
+        return shares
+    against = scores * _BOTH_WAYS
+    with np.errstate(over="ignore"):  # This is several times as fast as `sigmoid`.
+        np.exp(against, out=against)
+    against += 1
+    return np.reciprocal(against, out=against)
 
 
 def critical_value(level: float) -> float:

@@ -16,8 +16,10 @@ from sklearn.utils.validation import check_array
 from separatrix.errors import DataError
 from separatrix.linalg import cluster, devices, pool
 from separatrix.linalg.arrays import Features, Floats, Ints
+from separatrix.linalg.sparse import is_canonical
 
 _CELLS_PER_CHECK = 1 << 20
+_MANY_ENTRIES = 100_000
 _MOST_SPARSE_COLUMNS = 1 << 28
 
 
@@ -76,10 +78,12 @@ def as_features(X: Any, *, keep_integers: bool = False, device: devices.Device =
                 "fit keeps numbers for each. Drop the empty ones, or hash to fewer."
             )
         X = sparse.csr_array(X)
-        X.check_format()  # Compiled code follows the indices without checking them.
-        if not X.has_canonical_format:
-            X = X.copy()
-            X.sum_duplicates()
+        # Compiled code follows the indices without checking them.
+        if X.nnz < _MANY_ENTRIES or not is_canonical(X):
+            X.check_format()
+            if not X.has_canonical_format:
+                X = X.copy()
+                X.sum_duplicates()
     return X
 
 

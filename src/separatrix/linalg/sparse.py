@@ -8,7 +8,7 @@ from scipy import sparse
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import Floats, Ints
 from separatrix.linalg.blocked import BlockedMatrix
-from separatrix.linalg.jit import compiled
+from separatrix.linalg.jit import compiled, lean
 
 #: Where each row starts, then the column and the value of each entry.
 Arrays: TypeAlias = tuple[Ints, Ints, Floats]
@@ -134,6 +134,31 @@ class SparseMatrix(BlockedMatrix):
 
     def to_dense(self) -> Floats:
         return (self.values.toarray() - self.center) / self.scale
+
+
+def is_canonical(values: Any) -> bool:
+    """Whether each row's columns ascend and are in range. SciPy's checks take three slow passes."""
+    starts, columns, _ = SparseMatrix(values)._arrays
+    if (starts[1:] < starts[:-1]).any():
+        return False
+    spans = pool.spans(values.shape[0], values.shape[0] * 4 * _BLOCK_ENTRIES // values.nnz)
+    pieces = [starts[first : last + 1] for first, last in spans]
+    return all(pool.run(lambda piece: _ascends(piece, columns, values.shape[1]), pieces))
+
+
+@lean
+def _ascends(starts: Ints, columns: Ints, n_columns: int) -> bool:
+    entries, falls = columns[starts[0] : starts[-1]], 0
+    for at in range(len(entries) - 1):
+        falls += entries[np.uint64(at + 1)] <= entries[np.uint64(at)]
+    for i in range(len(starts) - 1):
+        end = np.int64(starts[i + 1])
+        if starts[i] < end:
+            if columns[end - 1] >= n_columns:
+                return False
+            # Only the step from one row to the next may fall.
+            falls -= end < starts[-1] and columns[end] <= columns[end - 1]
+    return falls == 0
 
 
 @compiled
