@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import separatrix as sx
@@ -66,6 +67,45 @@ def test_the_default_tolerance_holds_on_every_shape(n, p, density, classes, l1_r
     exact = LogisticRegression(3, l1_ratio=l1_ratio, tol=1e-16).fit(X, y)
     assert stationarity(exact, X, y) < 1e-3
     assert objective(model, X, y) <= objective(exact, X, y) * (1 + 2e-7)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("C", [1, 1e8])
+@pytest.mark.parametrize("trouble", ["twins", "outlier"])
+def test_what_a_rounded_copy_hides_is_still_fitted(trouble, C, classes):
+    X, y = simulate(4000, 140, classes)
+    if trouble == "twins":  # Two columns whose difference, far under one step, tells the class.
+        X[:, 2] = X[:, 1] + 1e-5 * (y + np.random.default_rng(1).normal(size=len(y)))
+    else:
+        X[5, 0] = 1e7 * (-1) ** y[5]
+    model = LogisticRegression(C).fit(X, y)
+    exact = LogisticRegression(C, tol=1e-16).fit(sparse.csr_array(X), y)
+    assert model.converged_
+    assert objective(model, X, y) <= objective(exact, X, y) * (1 + 2e-7)
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+@pytest.mark.parametrize("code", [1e7, 1e10, 1e13])
+@pytest.mark.parametrize("n", [200, 8000])
+def test_a_huge_code_for_unknown_does_not_hide_its_column(n, code, l1_ratio):
+    X, y = simulate(n, 6)
+    without = LogisticRegression(l1_ratio=l1_ratio).fit(X, y)
+    # Rows that the fit to the others predicts for certain cannot change it.
+    extra = np.tile(np.eye(1, 6) * code * np.sign(without.coef_[0, 0]), (3, 1))
+    model = LogisticRegression(l1_ratio=l1_ratio).fit(np.vstack([X, extra]), [*y, 1, 1, 1])
+    assert model.converged_
+    assert_allclose(model.coef_, without.coef_, atol=1e-3)
+
+
+def test_tuning_sees_past_a_huge_code_too():
+    X, y = simulate(3000, 6)
+    X[np.flatnonzero(y == (X[y == 1, 0].mean() > 0))[:30], 0] = 1e10
+    model, grid = LogisticRegression(), {"C": [0.1, 1, 10]}
+    ours, plain = (
+        search(model, grid, cv=StratifiedKFold(3, shuffle=True, random_state=0)).fit(X, y)
+        for search in (sx.PathSearchCV, GridSearchCV)
+    )
+    assert_allclose(*(each.cv_results_["mean_test_score"] for each in (ours, plain)), atol=1e-3)
 
 
 @pytest.mark.parametrize("parameters", PENALTIES)

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -54,6 +55,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
     n_jobs: int | None
     n_features_in_: int
 
+    @classmethod
+    @cache
+    def _get_param_names(cls) -> list[str]:
+        """scikit-learn would inspect the signature anew for every `get_params`."""
+        return super()._get_param_names()
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = not devices.is_pytorch(self.device)
@@ -74,10 +81,15 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def _check_shared_parameters(self) -> None:
         validation.check_number("tol", self.tol, 0)
         devices.check_name(self.device)
-        if np.ndim(self.scale) != 1 or np.asarray(self.scale).dtype != bool:
+        if not self._scales_by_mask():
             validation.check_choice("scale", self.scale, (False, True))
         if self.n_jobs is not None and (self.n_jobs == 0 or not isinstance(self.n_jobs, int)):
             raise ValueError(f"n_jobs must be None or a non-zero integer, not {self.n_jobs!r}.")
+
+    def _scales_by_mask(self) -> bool:
+        if isinstance(self.scale, bool):
+            return False
+        return np.ndim(self.scale) == 1 and np.asarray(self.scale).dtype == bool
 
     def _features(self, X: Any, *, fitting: bool, check_finite: bool = True) -> Features:
         """Validate X. Turn off `check_finite` only to call `_reject_non_finite` later."""
@@ -87,7 +99,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
             return self._spread_features(X, fitting, check_finite)
         device = devices.choose(self.device, X, fitting=fitting) if self._reads_tensors else None
         features = validation.as_features(X, keep_integers=self._reads_integers, device=device)
-        if fitting or hasattr(self, "feature_names_in_") or features is not X:
+        if fitting and type(X) is np.ndarray:
+            self.__dict__.pop("feature_names_in_", None)
+            self.n_features_in_ = features.shape[1]
+        elif fitting or hasattr(self, "feature_names_in_") or features is not X:
             validate_data(self, X, reset=fitting, skip_check_array=True)
         elif features.shape[1] != self.n_features_in_:
             validate_data(self, features, reset=False, skip_check_array=True)
@@ -114,7 +129,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         # A fit that fails must not leave old coefficients beside new classes.
         self.__dict__.pop("converged_", None)
         X = self._features(X, fitting=True, check_finite=check_finite)
-        if np.ndim(self.scale) and len(self.scale) != X.shape[1]:
+        if self._scales_by_mask() and len(self.scale) != X.shape[1]:
             raise ValueError(
                 f"scale has {len(self.scale)} entries and X has {X.shape[1]} columns. "
                 "Give True, False, or one boolean for each column."

@@ -37,8 +37,6 @@ CERTAIN_SCORE = 1000.0
 # Along the separating direction, training rows lead by 0 or by at least 1.
 _TIE = 1e-4
 _MOST_UNPENALISED = 10_000
-# A fit reads X so few times that a compressed copy pays only below this density.
-_MOSTLY_ZEROS = 0.05
 
 
 class LogisticRegression(LinearClassifier):
@@ -196,7 +194,7 @@ class LogisticRegression(LinearClassifier):
             warm = None
 
         with pool.threads(self.n_jobs), progress.gap_bar("Logistic fit", self.tol) as monitor:
-            matrix = as_matrix(compacted(X, _MOSTLY_ZEROS))
+            matrix = as_matrix(compacted(X))
             moments = matrix.moments(loss.weight)
             # The moments show any NaN, except in rows of no weight.
             if not (np.isfinite(moments.mean + moments.spread).all() and loss.weight_range[0]):

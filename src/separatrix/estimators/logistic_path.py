@@ -10,12 +10,12 @@ from separatrix.estimators.logistic import LogisticRegression
 from separatrix.estimators.scaling import column_scaling
 from separatrix.linalg.arrays import Features, Floats
 from separatrix.linalg.storage import as_matrix
-from separatrix.solvers.logistic import Penalty, standardise
+from separatrix.solvers.logistic import Penalty, about_outliers, centred, standardise
 from separatrix.solvers.logistic_path import walk_strengths
 from separatrix.solvers.status import SMALL
 
-#: With more columns, or fewer costs, a Hessian does not repay its keep.
-_MOST_COLUMNS, _FEWEST_COSTS = 400, 3
+#: With more coefficients, or fewer costs, a Hessian does not repay its keep.
+_MOST_COEFFICIENTS, _FEWEST_COSTS = 400, 3
 #: Whole fits take the care that more extreme costs and weights need.
 _ORDINARY = 1e-12, 1e12
 #: As in a whole fit, a small problem goes on well past the tolerance.
@@ -41,22 +41,23 @@ def held_out_scores(
 ) -> Iterator[Floats]:
     """Yield `decision_function(X_new)` for as many of the rising costs as the shortcut serves."""
     low, high = _ORDINARY
-    if X.shape[1] > _MOST_COLUMNS or len(costs) < _FEWEST_COSTS or costs[0] < low:
+    if X.shape[1] > _MOST_COEFFICIENTS or len(costs) < _FEWEST_COSTS or costs[0] < low:
         return
     estimator.C = costs[0]
     given = map(arguments.get, ("y", "sample_weight", "offset", "trials"))
     X, loss, frequency = estimator._read(X, *given)
-    if loss.k > 1 or not low < loss.total_weight < high:
+    if loss.k * X.shape[1] > _MOST_COEFFICIENTS or not low < loss.total_weight < high:
         return
     matrix = as_matrix(X)
     moments = matrix.moments(loss.weight)
-    if not math.isfinite(moments.spread.sum()):
+    if not math.isfinite(moments.spread.sum()) or about_outliers(matrix, loss, moments):
         return
     unit = column_scaling(matrix, frequency, estimator.scale)[1]
     penalty = Penalty(estimator.l1_ratio, 1 - estimator.l1_ratio, unit)
     problem, units = standardise(matrix, loss, moments, penalty, estimator.fit_intercept)
-    shift = 0.0 if offset is None else np.ravel(offset)
+    shift = 0.0 if offset is None else np.reshape(offset, (-1, loss.k))
     tol = min(estimator.tol, _SMALL_TOL) if X.shape[0] <= SMALL else estimator.tol
     for working in walk_strengths(problem, [1 / C for C in costs if high >= C], tol):
-        coef = units.to_original(working)[0]
-        yield X_new @ coef[1:] + (coef[0] + shift)
+        coef = centred(units.to_original(working), penalty)
+        scores = X_new @ coef[:, 1:].T + (coef[:, 0] + shift)
+        yield scores[:, 0] if loss.k == 1 else scores

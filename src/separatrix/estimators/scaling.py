@@ -18,7 +18,7 @@ def column_scaling(matrix: Matrix, frequency: Floats, columns: Any = True) -> tu
     `columns` is an estimator's `scale`: True, False or a boolean mask. A column that it leaves out
     has centre 0 and scale 1.
     """
-    if not np.any(columns):
+    if columns is False or not np.any(columns):
         return np.zeros(matrix.shape[1]), np.ones(matrix.shape[1])
     moments, count = matrix.moments(frequency), total(np.sum, frequency)
     deviation = moments.spread * (np.sqrt(count / (count - 1)) if count >= 2 else 1.0)

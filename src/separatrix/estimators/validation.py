@@ -42,7 +42,7 @@ def check_integer(name: str, value: Any, low: int) -> None:
 
 
 def check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
-    if np.ndim(value) or value not in choices:
+    if (not isinstance(value, str | int) and np.ndim(value)) or value not in choices:
         listed = ", ".join(map(repr, choices))
         raise ValueError(f"{name} must be one of {listed}, not {value!r}.")
 

@@ -63,6 +63,10 @@ class BlockedMatrix(Matrix):
     def _deviations(self, weight: Floats, row: int, unit: Floats) -> tuple[Floats, Floats]:
         """A row's stored values, and Σwd, Σwd² and Σw|d| for d = (stored − those)·unit."""
 
+    def _zeros(self, k: int) -> Floats:
+        """Of shape (k, p), laid out as `_add_scores` and `_add_sums` need for k > 1."""
+        return np.zeros((k, self.shape[1]))
+
     def _total(self, task: Callable[[int, int], Floats], cost: float, cells: int) -> Floats:
         return shared_total(task, self.shape[0], cost, cells)
 
@@ -73,13 +77,16 @@ class BlockedMatrix(Matrix):
         size, width = self._block_rows(k), 1 + self.shape[1]
         if coef is not None:
             coef = self._for_stored(coef)
-            slopes = np.ascontiguousarray(coef[:, 1:])
+            slopes = coef[:, 1:]
+            if k > 1:
+                slopes = self._zeros(k)
+                slopes[:] = coef[:, 1:]
             # Callers of `times` rely on the product to show NaN, even under zero coefficients.
             has_slopes = not lazy or slopes.any()
 
         def share(first: int, last: int) -> Floats:
             totals = np.zeros((k, width))
-            sums = totals[:, 1:] if k == 1 else np.zeros((k, width - 1))
+            sums = totals[:, 1:] if k == 1 else self._zeros(k)
             for start in range(first, last, size):
                 pool.checkpoint()
                 stop = min(last, start + size)
@@ -117,13 +124,8 @@ class BlockedMatrix(Matrix):
         bordered = np.zeros((k, 1 + self.shape[1]))
         bordered[:, 1:] = coef.T
         result = np.empty((self.shape[0], k))
-        if k == 0:  # The compiled products would write a score that has no place.
-            return result
-
-        def keep(rows: slice, scores: Floats) -> None:
-            result[rows] = scores.T
-
-        self._pass(k, bordered, keep)
+        if k:  # The compiled products would write a score that has no place.
+            self._pass(k, bordered, lambda rows, scores: np.copyto(result[rows], scores.T))
         return result[:, 0] if coef.ndim == 1 else result
 
     def transposed_times(self, values: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """A NumPy array as a `Matrix`: row-major or column-major, of any real type, read where it lies."""
 
+import copy
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,17 +17,19 @@ from separatrix.linalg.losses import Likelihood, Loss
 _BLOCK_BYTES = 1 << 22
 # The longest that one compiled call should take, in nanoseconds, so that Ctrl-C is noticed.
 _CALL_COST = 5e7
-#: The sizes of array, in bytes, that get a `coarse` copy. Smaller ones stay in the cache anyway.
-_COARSE_BYTES = 4 << 20, 1 << 30
+# A `coarse` matrix does not repay fewer values, and no larger array gets a rounded copy.
+_FEWEST_COARSE, _MOST_ROUNDED_BYTES = 1 << 19, 1 << 30
 # Up to this many scales from zero, a centre can be subtracted after a product with no harm.
 _MILD_CENTER = 64.0
+#: How many rows add to a Gram matrix at once.
 _GRAM_ROWS = 192
 _NO_OFFSET = np.empty((0, 0))
 _ROUGH, _EXACT = np.dtype(np.float32), np.dtype(np.float64)
 
 
 class DenseMatrix(BlockedMatrix):
-    _is_coarse = False
+    #: The type in which `expand` forms its products.
+    _arithmetic = _EXACT
 
     def __init__(
         self, values: Any, center: Floats | None = None, scale: Floats | None = None
@@ -46,9 +49,8 @@ class DenseMatrix(BlockedMatrix):
     @staticmethod
     def costs(n_rows: int, n_columns: int) -> tuple[float, float]:
         """`pass_cost` and `gram_cost`."""
-        return n_rows * (1 + 0.25 * n_columns), n_rows * (
-            8 + 0.3 * n_columns + 0.005 * n_columns**2
-        )
+        gram_row = 8 + 0.3 * n_columns + 0.005 * n_columns**2
+        return n_rows * (1 + 0.25 * n_columns), n_rows * gram_row
 
     def _absorb_center(self) -> None:
         size = np.abs(self.center)
@@ -62,26 +64,30 @@ class DenseMatrix(BlockedMatrix):
         row_bytes = self.values.itemsize * self.shape[1] + 40 * k
         return max(_BLOCK_BYTES // row_bytes, 64 if self._row_major and k == 1 else 256)
 
-    def _block(self, start: int, stop: int, k: int) -> Any:
-        """An array for BLAS if k > 1; otherwise an array and the block's first row in it."""
+    def _block(self, start: int, stop: int, k: int) -> tuple[Any, int, int]:
+        """An array, and the block's range of rows in it."""
         if self._far:
-            centred = self.values[start:stop] - self.center
-            return centred if k > 1 else (_read_only(centred), 0)
-        if k > 1:
-            return self.values[start:stop].astype(np.float64, copy=False)
-        return self.values, start
+            return _read_only(self.values[start:stop] - self.center), 0, stop - start
+        return self.values, start, stop
 
-    def _add_scores(self, block: Any, coef: Floats, scores: Floats) -> None:
-        if len(coef) > 1:
-            scores += coef @ block.T
-        else:
-            loops.scores_of_rows(*block, coef[0], scores)
+    def _suits_blas(self, k: int) -> bool:
+        """Whether there are enough sets of coefficients to repay BLAS's copy of the block."""
+        return k > 32 or (k > 1 and self.shape[1] < 8)
 
-    def _add_sums(self, block: Any, values: Floats, sums: Floats) -> None:
-        if len(values) > 1:
-            sums += np.dot(block.T, values.T).T if self._row_major else values @ block
+    def _add_scores(self, block: tuple[Any, int, int], coef: Floats, scores: Floats) -> None:
+        values, start, stop = block
+        if self._suits_blas(len(coef)):
+            scores += coef @ values[start:stop].T
         else:
-            loops.sums_of_rows(*block, np.ascontiguousarray(values, np.float64), sums[0])
+            loops.scores_of_rows(values, start, coef[0] if len(coef) == 1 else coef, scores)
+
+    def _add_sums(self, block: tuple[Any, int, int], factors: Floats, sums: Floats) -> None:
+        values, start, stop = block
+        if self._suits_blas(len(factors)):
+            sums += factors @ values[start:stop]
+        else:
+            factors = np.ascontiguousarray(factors, np.float64)
+            loops.sums_of_rows(values, start, factors, sums[0] if len(sums) == 1 else sums)
 
     def expand(
         self, coef: Floats, loss: Loss, caution: float, curvature: Floats
@@ -89,10 +95,8 @@ class DenseMatrix(BlockedMatrix):
         """For a likelihood the whole pass is one compiled loop, over tiles that stay near."""
         if self._far or not isinstance(loss, Likelihood):
             return super().expand(coef, loss, caution, curvature)
-        stored, cost = self._for_stored(coef), self.sweep_cost(loss.k)
-        if self._is_coarse:
-            stored = stored.astype(np.float32)
-        stored = stored[0] if loss.k == 1 else stored
+        stored = self._for_stored(coef).astype(self._arithmetic, copy=False)
+        stored, cost = stored[0] if loss.k == 1 else stored, self.sweep_cost(loss.k)
         offset = _NO_OFFSET if loss.offset is None else np.ascontiguousarray(loss.offset)
         terms = loss.target, loss.weight, offset, caution, curvature
 
@@ -112,7 +116,9 @@ class DenseMatrix(BlockedMatrix):
     def gram_of(self, rows: Ints, weight: Floats, *, rough: bool) -> Floats:
         weight, width = np.array(weight, np.float64), 1 + self.shape[1]
         row_cost, dtype = self.gram_cost / max(1, self.shape[0]), _ROUGH if rough else _EXACT
-        padded = width + -width % (simd.VECTOR_BYTES // dtype.itemsize)
+        # An odd number of vectors, so that a column's values do not compete for a place in cache.
+        lanes = simd.VECTOR_BYTES // dtype.itemsize
+        padded = (-(-width // lanes) | (width > 8 * lanes)) * lanes
 
         def share(first: int, last: int) -> Floats:
             lower = np.zeros((padded, padded))
@@ -149,11 +155,22 @@ class DenseMatrix(BlockedMatrix):
         return anchor, self._total(share, self.pass_cost, self.shape[1])
 
     def coarse(self) -> "DenseMatrix | None":
-        """Values of 8 bytes as 16-bit integers, which take a quarter of the space."""
-        smallest, largest = _COARSE_BYTES
-        values, width = self.values, self.shape[1]
-        if values.itemsize < 8 or width < 32 or not smallest <= values.nbytes <= largest:
+        """The same values, or 8-byte ones rounded to 2 bytes, with products formed in float32."""
+        if self.shape[1] < 32 or self.stored < _FEWEST_COARSE:
             return None
+        if self.values.itemsize == 8:
+            result = self._rounded() if self.values.nbytes <= _MOST_ROUNDED_BYTES else None
+        else:
+            is_mild = (np.abs(self.center) < 4 * self.scale) & (np.abs(np.log10(self.scale)) < 10)
+            result = copy.copy(self) if is_mild.all() else None
+        if result is not None:
+            result._arithmetic = _ROUGH
+            result.pass_cost = self.pass_cost / (4 if result.values.itemsize < 4 else 2)
+        return result
+
+    def _rounded(self) -> "DenseMatrix | None":
+        """A copy in 16-bit integers, unless some value is too far out."""
+        values, width = self.values, self.shape[1]
         rounded, most = np.empty_like(values, np.int16), np.iinfo(np.int16).max
         round_off = loops.round_rows if self._row_major else loops.round_columns
 
@@ -167,9 +184,7 @@ class DenseMatrix(BlockedMatrix):
         for _ in range(2):
             reached = np.max(pool.run(share, pool.spans(len(values), len(values) // 8)), axis=0)
             if reached.max() <= most:
-                result = DenseMatrix(rounded, scale=steps)
-                result._is_coarse, result.pass_cost = True, self.pass_cost / 4
-                return result
+                return DenseMatrix(rounded, scale=steps)
             steps = np.minimum(steps, steps * (most - 2) / np.maximum(reached, 1))
         return None
 

@@ -11,6 +11,8 @@ from separatrix.linalg.jit import compiled, lean
 
 # A tile of about this many values stays in the nearest cache between two reads.
 _TILE_CELLS = 2048
+# This many columns of a Gram matrix's tile stay in the second cache.
+_PANEL = 192
 _LARGEST_ROUNDED = 2.0**30
 
 
@@ -73,14 +75,15 @@ def _start_scores(scores: Floats, intercepts: Floats, offset: Floats, first: int
 
 @lean
 def scores_of_rows(X: Any, start: int, coef: Floats, scores: Floats) -> None:
-    """scores += coef·X[start:]ᵀ, for scores of shape (1, m)."""
-    for i in range(0, scores.shape[1], 256):
-        products.add_scores(X, start + i, coef, scores[:, i : i + 256])
+    """scores += coef·X[start:]ᵀ, for scores of shape (k, m). For k = 1, coef is 1-D."""
+    height = _tile_rows(X) if X.strides[0] > X.strides[1] else 256
+    for i in range(0, scores.shape[1], height):
+        products.add_lone_scores(X, start + i, coef, scores[:, i : i + height])
 
 
 @lean
 def sums_of_rows(X: Any, start: int, values: Floats, sums: Floats) -> None:
-    """sums += values·X[start:], for values of shape (1, m)."""
+    """sums += values·X[start:], for values of shape (k, m). For k = 1, sums is 1-D."""
     height = _tile_rows(X) if X.strides[0] > X.strides[1] else 1024
     for i in range(0, values.shape[1], height):
         products.add_sums(X, start + i, values[:, i : i + height], sums)
@@ -108,10 +111,11 @@ def add_gram(
             roots[i] = 0.0 if tile.itemsize == 4 and share < 1e-24 else math.sqrt(share)
             tile[i, 0] = roots[i]
         products.copy_rows(X, rows[start:], roots[:count], center, unit, tile[:, 1:])
-        for a in range(0, width, products.DEPTH):
-            stop = min(a + products.DEPTH, width)
-            part = lower[a:stop, : stop + -stop % lanes]
-            products.add_gram(tile, tile[:count, a:stop].T, part, heaviest)
+        for left in range(0, width, _PANEL):
+            for a in range(left, width, products.DEPTH):
+                stop = min(a + products.DEPTH, width)
+                part = lower[a:stop, left : min(left + _PANEL, stop + -stop % lanes)]
+                products.add_gram(tile[:, left:], tile[:count, a:stop].T, part, heaviest)
 
 
 @lean

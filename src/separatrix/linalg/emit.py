@@ -43,7 +43,8 @@ class Code:
     def vectorised(self, length: Any, dtype: Any, emit: Callable[[int], None]) -> None:
         """``emit(lanes)``: with whole vectors if one fits in `length`, else with single values."""
         lanes = 8 * simd.VECTOR_BYTES // dtype.bitwidth
-        with self.builder.if_else(self.builder.icmp_signed(">=", length, INDEX(lanes))) as branches:
+        is_long = self.builder.icmp_signed(">=", length, INDEX(lanes))
+        with self.if_below(INDEX(0), length), self.builder.if_else(is_long) as branches:
             for branch, count in zip(branches, (lanes, 1), strict=True):
                 with branch:
                     emit(count)

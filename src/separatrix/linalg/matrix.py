@@ -109,5 +109,5 @@ class Matrix(ABC):
         """(X − center) / scale, with no copy of X and no loss of precision from a large center."""
 
     def coarse(self) -> "Matrix | None":
-        """Of standardised columns, a rounded copy that is much quicker to read, if there is one."""
+        """Of standardised columns, a stand-in with a quick and rough `expand`, if any."""
         return None

@@ -30,7 +30,13 @@ _ROWS_AHEAD = 12
 @intrinsic
 def add_scores(typing: Any, X: Any, first: Any, coef: Any, scores: Any) -> Any:
     """scores += coef·X[first:first + m]ᵀ, for scores of shape (k, m). For k = 1, coef is 1-D."""
-    return _product(X, first, coef, scores, is_sums=False)
+    return _product(X, first, coef, scores, is_sums=False, fetches=False)
+
+
+@intrinsic
+def add_lone_scores(typing: Any, X: Any, first: Any, coef: Any, scores: Any) -> Any:
+    """`add_scores` where no `add_sums` follows, so that it must fetch the next m rows itself."""
+    return _product(X, first, coef, scores, is_sums=False, fetches=True)
 
 
 @intrinsic
@@ -40,7 +46,7 @@ def add_sums(typing: Any, X: Any, first: Any, values: Any, sums: Any) -> Any:
     The arithmetic is in the type of `values`. It also fetches the next m rows, since it usually
     follows `add_scores` on a tile that is by then in the cache.
     """
-    return _product(X, first, values, sums, is_sums=True)
+    return _product(X, first, values, sums, is_sums=True, fetches=True)
 
 
 @intrinsic
@@ -64,9 +70,10 @@ def add_deviations(
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         code = Code(context, builder)
-        rows, weights, *others = _operands(code, signature, args)
+        rows, weights, anchors, units, out = _operands(code, signature, args)
         rows.ahead = rows.row_bytes(weights.length)
-        code.vectorised(rows.length, weight.dtype, partial(_deviate, code, rows, weights, *others))
+        emit = partial(_deviate, code, rows, weights, anchors, units, out)
+        code.vectorised(rows.length, weight.dtype, emit)
 
     return types.void(X, types.intp, weight, anchor, unit, sums), generate
 
@@ -121,14 +128,14 @@ def _operands(code: Code, signature: Any, args: Any) -> list[Lines]:
     return [lines, *(Lines(code, *pair) for pair in zip(kinds, args[2:], strict=False))]
 
 
-def _product(X: Any, first: Any, factors: Any, out: Any, is_sums: bool) -> Any:
+def _product(X: Any, first: Any, factors: Any, out: Any, is_sums: bool, fetches: bool) -> Any:
     is_along, single = is_sums == (X.layout == "F"), min(factors.ndim, out.ndim) == 1
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         code = Code(context, builder)
         lines, left, result = _operands(code, signature, args)
-        if is_sums:
-            lines.ahead = lines.row_bytes(left.length)
+        if fetches:
+            lines.ahead = lines.row_bytes((left if is_sums else result).length)
         emit = partial(_along if is_along else _across, code, lines, left, result, single)
         code.vectorised((left if is_along else result).length, factors.dtype, emit)
 

@@ -23,6 +23,7 @@ from separatrix.linalg.matrix import Matrix
 AnyLoss = TypeVar("AnyLoss", bound=Loss, covariant=True)
 
 _CALL_COST = 40_000  # Nanoseconds of Python around a pass or a Gram matrix.
+_COEFFICIENT_COST = 40  # What a solver spends on each coefficient between two passes.
 _GLIMPSE = 1000
 _BATCH = 512
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
@@ -58,8 +59,10 @@ class Rows(Generic[AnyLoss]):
         self.count = matrix.shape[0]
         #: The shape of the coefficients.
         self.shape = loss.k, 1 + matrix.shape[1]
-        #: Roughly how long `expand` takes on one core, in nanoseconds.
-        self.pass_cost = _CALL_COST + matrix.sweep_cost(loss.k) + 40 * math.prod(self.shape)
+        #: Roughly how long a step with one `expand` takes on one core, in nanoseconds.
+        self.pass_cost = (
+            _CALL_COST + matrix.sweep_cost(loss.k) + _COEFFICIENT_COST * math.prod(self.shape)
+        )
 
     @property
     def flattens(self) -> bool:

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from separatrix.linalg import pool
+from separatrix.linalg import pool, simd
 from separatrix.linalg.arrays import Floats, Ints
 from separatrix.linalg.blocked import BlockedMatrix
 from separatrix.linalg.jit import compiled, lean
@@ -14,6 +14,7 @@ from separatrix.linalg.jit import compiled, lean
 Arrays: TypeAlias = tuple[Ints, Ints, Floats]
 
 _BLOCK_ENTRIES = 1 << 18
+_LANES = simd.VECTOR_BYTES // 8
 _GRAM_NANOSECONDS_PER_CALL = 2e7
 
 
@@ -32,13 +33,7 @@ class SparseMatrix(BlockedMatrix):
         self._hold(values)
 
     def _hold(self, values: Any) -> None:
-        self.values = values
-        # Unsigned indices spare compiled code a test for negative ones.
-        starts, columns = (
-            np.ascontiguousarray(index).view(f"u{index.itemsize}")
-            for index in (values.indptr, values.indices)
-        )
-        self._arrays = starts, columns, np.ascontiguousarray(values.data)
+        self.values, self._arrays = values, _arrays_of(values)
 
     def _absorb_center(self) -> None:
         # A centre can dwarf the spread only in a column with no zeros, so the first row shows it.
@@ -57,9 +52,11 @@ class SparseMatrix(BlockedMatrix):
         self._shift = self.center
 
     def _block_rows(self, k: int) -> int:
-        # With many sets of coefficients, each block also pays for transposing them.
-        entries = max(_BLOCK_ENTRIES, 16 * self.shape[1] * (k > 1))
-        return max(16, int(entries / (4 * k + self.stored / max(1, self.shape[0]))))
+        return max(16, int(_BLOCK_ENTRIES / (4 * k + self.stored / max(1, self.shape[0]))))
+
+    def _zeros(self, k: int) -> Floats:
+        """Each column's k values lie together, and a vector read from any of them is in bounds."""
+        return np.zeros((self.shape[1] + _LANES, k))[:-_LANES].T
 
     def _block(self, start: int, stop: int, k: int) -> Arrays:
         starts, columns, data = self._arrays
@@ -69,17 +66,17 @@ class SparseMatrix(BlockedMatrix):
         if len(coef) == 1:
             _dot_rows(*block, coef[0], scores[0])
         else:
-            by_row = np.zeros(scores.shape[::-1])
-            _exchange(*block, coef.T.copy(), by_row, True)
-            scores += by_row.T
+            by_row = np.empty((scores.shape[1], -(-len(coef) // _LANES) * _LANES))
+            _gather_rows(*block, coef.T, by_row)
+            scores += by_row.T[: len(coef)]
 
     def _add_sums(self, block: Arrays, values: Floats, sums: Floats) -> None:
         if len(values) == 1:
             _sum_rows(*block, values[0], sums[0])
         else:
-            by_column = np.zeros(sums.shape[::-1])
-            _exchange(*block, by_column, values.T.copy(), False)
-            sums += by_column.T
+            by_row = np.zeros((values.shape[1], -(-len(values) // _LANES) * _LANES))
+            by_row[:, : len(values)] = values.T
+            _scatter_rows(*block, by_row, sums.T)
 
     def bordered_gram(self, weight: Floats, *, rough: bool = False) -> Floats:
         weight = np.ascontiguousarray(weight, np.float64)
@@ -136,9 +133,18 @@ class SparseMatrix(BlockedMatrix):
         return (self.values.toarray() - self.center) / self.scale
 
 
+def _arrays_of(values: Any) -> Arrays:
+    # Unsigned indices spare compiled code a test for negative ones.
+    starts, columns = (
+        np.ascontiguousarray(index).view(f"u{index.itemsize}")
+        for index in (values.indptr, values.indices)
+    )
+    return starts, columns, np.ascontiguousarray(values.data)
+
+
 def is_canonical(values: Any) -> bool:
     """Whether each row's columns ascend and are in range. SciPy's checks take three slow passes."""
-    starts, columns, _ = SparseMatrix(values)._arrays
+    starts, columns, _ = _arrays_of(values)
     if (starts[1:] < starts[:-1]).any():
         return False
     spans = pool.spans(values.shape[0], values.shape[0] * 4 * _BLOCK_ENTRIES // values.nnz)
@@ -161,7 +167,7 @@ def _ascends(starts: Ints, columns: Ints, n_columns: int) -> bool:
     return falls == 0
 
 
-@compiled
+@lean
 def gathered_dot(index: Ints, data: Floats, first: Any, last: Any, vector: Floats) -> float:
     """data[first:last]·vector[index[first:last]], for unsigned bounds."""
     # Separate sums, written out, are quicker than the gathers that the compiler would choose.
@@ -179,13 +185,13 @@ def gathered_dot(index: Ints, data: Floats, first: Any, last: Any, vector: Float
     return (a + b) + (c + d)
 
 
-@compiled
+@lean
 def _dot_rows(starts: Ints, columns: Ints, data: Floats, coef: Floats, out: Floats) -> None:
     for i in range(len(out)):
         out[i] += gathered_dot(columns, data, np.uint64(starts[i]), np.uint64(starts[i + 1]), coef)
 
 
-@compiled
+@lean
 def _sum_rows(starts: Ints, columns: Ints, data: Floats, factors: Floats, out: Floats) -> None:
     for i in range(len(factors)):
         factor = factors[i]
@@ -194,20 +200,33 @@ def _sum_rows(starts: Ints, columns: Ints, data: Floats, factors: Floats, out: F
                 out[columns[entry]] += factor * data[entry]
 
 
-@compiled
-def _exchange(
-    starts: Ints, columns: Ints, data: Floats, by_column: Floats, by_row: Floats, to_rows: bool
+@lean
+def _gather_rows(
+    starts: Ints, columns: Ints, data: Floats, by_column: Floats, by_row: Floats
 ) -> None:
-    """by_row += X·by_column, or by_column += Xᵀ·by_row."""
+    """by_row = X·by_column. Its rows are padded to whole vectors, and the padding is junk."""
+    k, padded = by_column.shape[1], by_row.shape[1]
     for i in range(len(by_row)):
-        for entry in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
-            j, value = columns[entry], data[entry]
-            if to_rows:
-                for k in range(by_row.shape[1]):
-                    by_row[i, k] += value * by_column[j, k]
-            else:
-                for k in range(by_row.shape[1]):
-                    by_column[j, k] += value * by_row[i, k]
+        for lane in range(0, padded, _LANES):
+            total = simd.filled(by_row, 0.0)
+            for entry in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+                at = np.intp(columns[entry]) * k + lane
+                total = simd.fma(simd.load(by_column, at), data[entry], total)
+            simd.store(by_row, i * padded + lane, total)
+
+
+@lean
+def _scatter_rows(
+    starts: Ints, columns: Ints, data: Floats, by_row: Floats, by_column: Floats
+) -> None:
+    """by_column += Xᵀ·by_row, whose rows are padded with zeros to whole vectors."""
+    k, padded = by_column.shape[1], by_row.shape[1]
+    for i in range(len(by_row)):
+        for lane in range(0, padded, _LANES):
+            factors = simd.load(by_row, i * padded + lane)
+            for entry in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+                at = np.intp(columns[entry]) * k + lane
+                simd.store(by_column, at, simd.fma(factors, data[entry], simd.load(by_column, at)))
 
 
 @compiled
@@ -230,7 +249,7 @@ def _add_outer_products(
                 lower[j + one, columns[first + b] + one] += weighted * scaled[b]
 
 
-@compiled
+@lean
 def _centre_and_mirror(gram: Floats, center: Floats) -> None:
     for j in range(len(center)):
         plain = gram[j + 1, 0]
@@ -240,7 +259,7 @@ def _centre_and_mirror(gram: Floats, center: Floats) -> None:
             gram[k + 1, j + 1] = gram[j + 1, k + 1]
 
 
-@compiled
+@lean
 def _row_lengths(
     starts: Ints, columns: Ints, data: Floats, center: Floats, unit: Floats, out: Floats
 ) -> None:
@@ -255,7 +274,7 @@ def _row_lengths(
         out[i] = max(total, 0.0)
 
 
-@compiled
+@lean
 def _add_deviations(
     starts: Ints,
     columns: Ints,

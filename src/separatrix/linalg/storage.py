@@ -3,13 +3,14 @@
 from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from scipy import sparse
 
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import Features, Floats, Ints
 from separatrix.linalg.dense import DenseMatrix
 from separatrix.linalg.devices import is_tensor
-from separatrix.linalg.jit import compiled
+from separatrix.linalg.jit import lean
 from separatrix.linalg.matrix import Matrix
 from separatrix.linalg.sparse import SparseMatrix
 from separatrix.linalg.spread_matrix import SpreadFeatures, SpreadMatrix
@@ -45,7 +46,7 @@ def widened(coef: Floats, kept: Ints | slice, n_columns: int) -> Floats:
     return wide
 
 
-def compacted(features: Features, density: float = _MOSTLY_ZEROS) -> Features:
+def compacted(features: Features) -> Features:
     """A large array of mostly zeros as CSR, which repays itself in a few passes; else unchanged."""
     if not (
         isinstance(features, np.ndarray)
@@ -55,39 +56,44 @@ def compacted(features: Features, density: float = _MOSTLY_ZEROS) -> Features:
         and features.shape[1] >= 32
     ):
         return features
-    glimpse = features[:: 1 + len(features) // 64]
-    if np.count_nonzero(glimpse) > density * glimpse.size:
+    glimpse = features[:: 1 + len(features) // 128, :: 1 + features.shape[1] // 128]
+    if np.count_nonzero(glimpse != 0) > _MOSTLY_ZEROS * glimpse.size:
         return features
     X = DenseMatrix(features).values
     pieces = pool.spans(len(X), min(len(X) // 4, (1 << 22) // X.shape[1]))
-    counts = np.zeros(len(X) + 1, np.int64)
-    pool.run(lambda span: _count_entries(X, *span, counts), pieces)
+    counts, marks = np.zeros(len(X) + 1, np.int64), np.empty((len(X), -(-X.shape[1] // 64)), "u8")
+    pool.run(lambda span: _mark_entries(X, *span, marks, counts), pieces)
     if counts.sum() > _MOSTLY_ZEROS * X.size:
         return features
     starts = np.cumsum(counts, dtype=np.int32)
     columns, data = np.empty(starts[-1], np.int32), np.empty(starts[-1])
-    pool.run(lambda span: _copy_entries(X, *span, starts, columns, data), pieces)
+    pool.run(lambda span: _copy_entries(X, *span, marks, starts, columns, data), pieces)
     return sparse.csr_array((data, columns, starts), X.shape)
 
 
-@compiled
-def _count_entries(X: Any, first: int, last: int, counts: Ints) -> None:
+@lean
+def _mark_entries(X: Any, first: int, last: int, marks: Ints, counts: Ints) -> None:
+    """Set a bit for each value that is not zero, and count those of each row."""
     for i in range(first, last):
-        count = 0
-        for j in range(X.shape[1]):
-            count += X[i, j] != 0
-        counts[i + 1] = count
+        for word in range(marks.shape[1]):
+            bits, count, start = np.uint64(0), 0, np.uint64(64 * word)
+            for j in range(np.uint64(min(64, X.shape[1] - 64 * word))):
+                is_entry = X[i, start + j] != 0
+                bits |= np.uint64(is_entry) << j
+                count += is_entry
+            marks[i, word] = bits
+            counts[i + 1] += count
 
 
-@compiled
-def _copy_entries(X: Any, first: int, last: int, starts: Ints, columns: Ints, data: Floats) -> None:
+@lean
+def _copy_entries(
+    X: Any, first: int, last: int, marks: Ints, starts: Ints, columns: Ints, data: Floats
+) -> None:
     for i in range(first, last):
-        # Every column is written and only non-zero ones are kept, so no branch is mispredicted.
-        entry, stop = np.uint64(starts[i]), np.uint64(starts[i + 1])
-        for j in range(X.shape[1]):
-            if entry == stop:
-                break
-            columns[entry] = j
-            entry += np.uint64(X[i, j] != 0)
-        for kept in range(np.uint64(starts[i]), stop):
-            data[kept] = X[i, columns[kept]]
+        entry = np.uint64(starts[i])
+        for word in range(marks.shape[1]):
+            bits = marks[i, word]
+            while bits:
+                columns[entry] = j = np.uint64(64 * word) + trailing_zeros(bits)
+                data[entry] = X[i, j]
+                entry, bits = entry + np.uint64(1), bits & (bits - np.uint64(1))

@@ -21,7 +21,7 @@ from separatrix.solvers import aliasing, newton, proximal_newton
 from separatrix.solvers.firth import FirthRows
 from separatrix.solvers.metrics import HessianSource, Metric, affordable_rows
 from separatrix.solvers.separation import Separation, maximise_likelihood
-from separatrix.solvers.smooth import Problem, Solution, Stopping
+from separatrix.solvers.smooth import FULL_PRECISION, Problem, Solution, Stopping
 from separatrix.solvers.status import SMALL, Status
 
 
@@ -55,9 +55,11 @@ def fit_logistic(
 ) -> LogisticFit:
     """Fit, given the columns' `moments` under the loss's weights."""
     loss, penalty = _ordinary_weights(loss, penalty)
+    penalised, tol = penalty.l1 > 0 or penalty.l2 > 0, stopping.tol
+    if penalised and (recentred := about_outliers(matrix, loss, moments)):
+        moments, stopping = recentred, replace(stopping, tol=min(tol, FULL_PRECISION))
     problem, units = standardise(matrix, loss, moments, penalty, intercept)
     aliased, separation = np.zeros(matrix.shape[1], bool), None
-    penalised = penalty.l1 > 0 or penalty.l2 > 0
     small = matrix.stored <= (500_000 if matrix.shape[0] <= SMALL else 20_000)
     stopping = replace(stopping, precise=small or not penalised)
     if not penalised:
@@ -80,14 +82,20 @@ def fit_logistic(
         start, metric = _start(problem, warm)
         solution, separation = maximise_likelihood(problem, start, stopping, metric)
 
-    coef = units.to_original(solution.coef)
-    if loss.k > 1:  # Only differences between classes matter, unless a lasso chooses among them.
-        shiftable = slice(0, 1 if penalty.l1 > 0 else None)
-        coef[:, shiftable] -= coef[:, shiftable].mean(axis=0)
+    coef = centred(units.to_original(solution.coef), penalty)
     if separation is not None:
         direction = units.to_original(separation.direction, tidy=True)
         separation = replace(separation, direction=direction)
-    return LogisticFit(replace(solution, coef=coef, metric=None), aliased, separation)
+    status = Status.CONVERGED if stopping.tol < solution.gap <= tol else solution.status
+    return LogisticFit(Solution(coef, solution.gap, status, solution.steps), aliased, separation)
+
+
+def centred(coef: Floats, penalty: Penalty) -> Floats:
+    """Only differences between classes matter, unless a lasso chooses among them."""
+    if len(coef) > 1:
+        shiftable = slice(0, 1 if penalty.l1 > 0 else None)
+        coef[:, shiftable] -= coef[:, shiftable].mean(axis=0)
+    return coef
 
 
 def separating_columns(
@@ -185,6 +193,24 @@ def _identified(problem: Problem) -> Problem:
 
 def _one_class(weight: Floats) -> Binomial:
     return Binomial(np.zeros(len(weight)), weight)
+
+
+def about_outliers(matrix: Matrix, loss: Loss, moments: Moments) -> Moments | None:
+    """Better centres if a few values, such as 99999999 for "unknown", dwarf the rest of a column.
+
+    Such values pull the mean far from the other rows, which then look constant. And their own
+    curvature hides what the column could still gain, so only full precision can be trusted.
+    """
+    count, width = matrix.shape
+    if count < 32 or width > min(4000, 2 * count):
+        return None
+    glimpse = paired(matrix, loss).take(np.arange(32) * (count // 32)).matrix.to_dense()
+    groups = glimpse.reshape(4, 8, width)
+    ranges = groups.max(axis=1) / 2 - groups.min(axis=1) / 2
+    is_dwarfed = ((ranges > 0) & (ranges < 1e-3 * moments.spread)).any(axis=0)
+    if not is_dwarfed.any():
+        return None
+    return replace(moments, mean=np.where(is_dwarfed, np.sort(glimpse, axis=0)[16], moments.mean))
 
 
 def _for_searching(problem: Problem) -> Problem:

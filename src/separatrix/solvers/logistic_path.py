@@ -1,4 +1,4 @@
-"""A penalised logistic loss of two classes, at each of a falling series of penalty strengths.
+"""A penalised logistic loss at each of a falling series of penalty strengths.
 
 Only the penalty changes along the path, so the loss's gradient and Hessian carry over: the first
 step at a new strength needs no pass over the rows. The Hessian is corrected by each step's change
@@ -53,7 +53,7 @@ def walk_strengths(unit: Problem, strengths: Sequence[float], tol: float) -> Ite
                 hessian = None
             else:
                 change = (following.gradient - at.gradient) * problem.free
-                _correct(hessian, following.coef - at.coef, change)
+                _correct(hessian, (following.coef - at.coef).ravel(), change.ravel())
             at, objective, last_gap = following, problem.objective(following), gap
         else:
             return
@@ -64,7 +64,10 @@ def _hessian(problem: Problem, at: Expansion, is_hasty: bool) -> Floats:
     penalty = (problem.ridge + problem.lasso)[1:]
     is_rough = is_hasty and penalty.min() > 1e-8 * problem.rows.loss.total_weight
     sample = _SAMPLED_ROWS_PER_COLUMN * len(problem.ridge) if is_rough else math.inf
-    hessian, fixed = problem.rows.hessian(at, sample, rough=is_rough), ~problem.free[0]
+    hessian, fixed = problem.rows.hessian(at, sample, rough=is_rough), ~problem.free.ravel()
+    if len(at.coef) > 1:  # Adding the same to every intercept changes nothing, so forbid it.
+        intercepts = hessian[:: len(problem.ridge), :: len(problem.ridge)]
+        intercepts += intercepts.diagonal().min()
     hessian[fixed], hessian[:, fixed] = 0, 0
     hessian[fixed, fixed] = 1
     return hessian
@@ -74,14 +77,19 @@ def _minimise_model(
     problem: Problem, at: Expansion, hessian: Floats, negligible: float
 ) -> tuple[Floats, float]:
     """The minimiser of the penalised quadratic model, and how far the model falls."""
-    coef, gradient, lasso = at.coef[0], (at.gradient * problem.free)[0], problem.lasso
-    slope = gradient + problem.ridge * coef
-    if not lasso.any():
-        step = -cholesky.solve(cholesky.factorise_damped(hessian, problem.ridge), slope)
-        return at.coef + step, -float(slope @ step) / 2
-    terms = np.array([coef, gradient, problem.ridge, lasso])
-    proposal, fall = minimise_quadratic(hessian, terms, negligible)
-    return proposal[None], fall
+    terms = np.empty((4, *at.coef.shape))
+    terms[:2], terms[2], terms[3] = (
+        (at.coef, at.gradient * problem.free),
+        problem.ridge,
+        problem.lasso,
+    )
+    coef, gradient, ridge, _ = terms = terms.reshape(4, -1)
+    if problem.lasso.any():
+        proposal, fall = minimise_quadratic(hessian, terms, negligible)
+        return proposal.reshape(at.coef.shape), fall
+    slope = gradient + ridge * coef
+    step = -cholesky.solve(cholesky.factorise_damped(hessian, ridge), slope)
+    return at.coef + step.reshape(at.coef.shape), -float(slope @ step) / 2
 
 
 def _search(
@@ -97,7 +105,7 @@ def _search(
 
 
 def _correct(hessian: Floats, step: Floats, change: Floats) -> None:
-    predicted, step, change = hessian @ step[0], step[0], change[0]
+    predicted = hessian @ step
     expected, observed = step @ predicted, step @ change
     if expected > 0 and observed > 1e-3 * expected:
         both = np.array([change / math.sqrt(observed), predicted / math.sqrt(expected)])

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from separatrix.linalg.arrays import Floats
+from separatrix.linalg.arrays import EPSILON, Floats
 from separatrix.linalg.rows import Expansion
 from separatrix.solvers.metrics import Diagonal, HessianSource, Metric, Secants
 from separatrix.solvers.smooth import Problem, Progress, Solution, Stopping
@@ -165,7 +165,7 @@ class _Guide:
         if self._guessing and not self._age:
             # Chance correlations add about this much to the curvature along a first gradient.
             direction /= 1 + self._problem.rows.shape[1] / self._problem.rows.count
-        if not self._age or self.gap_after_step(gap) <= self._target:
+        if not self._age or gap <= self._target:
             return direction, gap
         is_slow = history[-1] > _SLOW * history[-2]
         if cost < CHEAP and is_slow and not self._is_recent(point, _FRESH):
@@ -178,13 +178,10 @@ class _Guide:
         return direction, gap
 
     def gap_after_step(self, gap: float) -> float:
-        """A last, small Newton step should do at least half as well as each of the two before."""
-        history = self._decrements
-        if not _FINE < self._target < gap < _UNCHECKED or len(history) < 3:
-            return gap
-        if gap > history[-1] or not self.metric.is_hessian:
-            return gap
-        return gap * min(1.0, 2 * max(history[-1] / history[-2], history[-2] / history[-3]))
+        """Below float64's precision, an exact Newton step does as well as the one before it."""
+        if gap < EPSILON and self._source.is_exact and not self._age and len(self._decrements) > 1:
+            return gap * min(1.0, self._decrements[-1] / self._decrements[-2])
+        return gap
 
     def learn(self, point: _Point, direction: Floats, following: _Point) -> None:
         self._age += 1
@@ -210,6 +207,7 @@ class _Guide:
         self._objective_at_metric, self._age = point.objective, 0
         direction, gap = self._direction(point)
         if is_newton and gap > 1e-3 and self._problem.rows.flattens:
+            # The optimum along the step is typically about this much further on.
             is_outward = np.vdot(point.at.coef[:, 1:], direction[:, 1:]) >= 0
             direction *= 1 + is_outward * min(0.5, 3 * gap)
         return direction, gap
