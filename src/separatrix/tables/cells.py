@@ -9,6 +9,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from separatrix.linalg.arrays import Bools, Floats
+
 #: What stands for a missing value among numbers or dates, in lower case.
 MARKERS = {
     *("", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "nat", "null", "none", "nil"),
@@ -112,6 +114,15 @@ def plain_numbers(text: pl.Series, notation: Notation) -> pl.Series | None:
     if notation.doubts_points and text.str.contains(_THOUSANDS_BY_POINT).any():
         return None
     return numbers
+
+
+def numbers_and_oddities(text: pl.Series) -> tuple[Floats, Bools]:
+    """Each cell as a plain number, and whether it is neither that nor NA, or may be a code: 007."""
+    numbers = text.cast(pl.Float64, strict=False)
+    is_odd = (text >= "00") & (text < "0:")  # Sorted as text, these start with 0 and a digit.
+    if numbers.null_count() > text.null_count():
+        is_odd |= numbers.is_null() & (text != "NA")
+    return numbers.to_numpy(), is_odd.fill_null(False).to_numpy()
 
 
 def numbers(text: pl.Series, notation: Notation) -> pl.Series:

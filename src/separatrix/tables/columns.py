@@ -1,22 +1,27 @@
 """What a training column held, and any other table's column read in the same way."""
 
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from itertools import compress
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
 from separatrix.errors import DataError
+from separatrix.linalg.arrays import Floats
 from separatrix.tables import cells, doubts, spellings
 from separatrix.tables.account import quoted
 from separatrix.tables.cells import AmbiguousCell, Notation
 from separatrix.tables.notes import Notes
 from separatrix.tables.options import Reading, option
-from separatrix.tables.table import Places, each_column
+from separatrix.tables.table import SHORT, Places, each_column
 from separatrix.tables.values import Categories, Truths, Values, as_categories
 
 Kind = Literal["number", "date", "logical", "text", "pairs"]
+_FEWEST_IN_A_BLOCK = 10
+_MACHINE_NUMBERS = {pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.UInt32, pl.UInt16, pl.UInt8}
 
 
 @dataclass(frozen=True)
@@ -55,11 +60,39 @@ class ColumnReader:
             own = Notes(frame.height)
             return self.read(by_name[name], frame[source[name]], own), own
 
-        inputs, notes = {}, Notes(frame.height)
-        for name, found in zip(by_name, each_column(read, by_name, frame.height), strict=True):
+        numeric = [name for name, c in by_name.items() if c.kind == "number" and c.unit != "%"]
+        plain = dict(zip(*self.plain_block(frame, [source[n] for n in numeric]), strict=True))
+        inputs = dict.fromkeys(by_name) | {name: plain.get(source[name]) for name in numeric}
+        rest, notes = [name for name in inputs if inputs[name] is None], Notes(frame.height)
+        for name, found in zip(rest, each_column(read, rest, frame.height), strict=True):
             inputs[name] = found[0]
             notes.extend(found[1])
         return inputs, notes
+
+    def plain_block(self, frame: pl.DataFrame, names: Sequence[str]) -> tuple[list[str], Floats]:
+        """Of many short columns, those that hold only ordinary numbers and gaps, read at once.
+
+        The array has a row for each. Any cell that calls for judgement leaves its column out.
+        """
+        found, blocks = list[str](), [np.empty((0, frame.height))]
+        if len(names) < _FEWEST_IN_A_BLOCK or not 0 < frame.height < SHORT:
+            return found, blocks[0]
+        frame, alike = frame[list(dict.fromkeys(names))], defaultdict(list)
+        for name, dtype in zip(frame.columns, frame.dtypes, strict=True):
+            alike[type(dtype)].append(name)
+        for kind, columns in alike.items():
+            if kind in _MACHINE_NUMBERS:
+                block = frame[columns].to_numpy().T.astype(np.float64, copy=False)
+                is_odd: Any = False
+            elif kind is pl.String and not self.notation.doubts_points:
+                read = cells.numbers_and_oddities(pl.concat(frame[columns].get_columns()))
+                block, is_odd = (each.reshape(len(columns), -1) for each in read)
+            else:
+                continue
+            is_plain = ~(np.isinf(block) | is_odd).any(axis=1)
+            found += compress(columns, is_plain)
+            blocks.append(block[is_plain])
+        return found, self._without_na_numbers(np.concatenate(blocks))
 
     def read(self, column: Column, raw: pl.Series, notes: Notes) -> Values:
         """Read new rows as the training column was read. Rows that cannot be get a note."""

@@ -178,11 +178,15 @@ def _read_columns(
     """What each column is and holds, and why any of the `optional` ones are left out."""
 
     def read(name: str) -> Remark | tuple[Column, Values, list[Remark]]:
-        raw, own = batch.frame[source[name]].alias(name), replace(reader, remarks=[])
-        is_words = name in optional and not census and own.glance(raw) == "text"
-        if is_words and (reason := screening.reason_to_leave_out_words(name, raw)):
-            return reason
-        column, values = own.infer(raw, as_labels=name in labels)
+        remarks: list[Remark] = []
+        if name in plain:
+            column, values = plain[name]
+        else:
+            raw, own = batch.frame[source[name]].alias(name), replace(reader, remarks=remarks)
+            is_words = name in optional and not census and own.glance(raw) == "text"
+            if is_words and (reason := screening.reason_to_leave_out_words(name, raw)):
+                return reason
+            column, values = own.infer(raw, as_labels=name in labels)
         whole = census(source[name], column, values, False) if census else None
         if name in optional and (
             reason := screening.reason_to_leave_out(name, values, column.kind, whole)
@@ -191,8 +195,9 @@ def _read_columns(
         if isinstance(values, Categories):
             values = own.settle_spellings(name, values, whole)
             column = replace(column, spellings=values.levels)
-        return column, values, own.remarks
+        return column, values, remarks
 
+    plain = reader.infer_plain(batch.frame, {n: c for n, c in source.items() if n not in labels})
     columns, inputs, left_out = {}, {}, []
     for name, found in zip(source, each_column(read, source, batch.frame.height), strict=True):
         if isinstance(found, Remark):
@@ -254,6 +259,8 @@ def _check_variables(
     formula: Formula, inputs: Mapping[str, Values], place: Callable[[int], str]
 ) -> None:
     for variable in (*formula.response, *formula.variables, *formula.offsets):
+        if variable.is_column and isinstance(inputs[variable.label], np.ndarray):
+            continue
         reject_absent_labels(variable.expression, inputs)
         values = evaluate(variable.expression, inputs)
         if variable.label not in inputs and not isinstance(values, Categories):

@@ -1,6 +1,5 @@
 """Columns into a matrix, by a recipe that is learned from some rows and applies to any."""
 
-import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +18,7 @@ from separatrix.tables.columns import Column
 from separatrix.tables.expressions import evaluate, evaluate_numbers
 from separatrix.tables.formula import Formula, Variable, categorical_columns, columns_of, expand
 from separatrix.tables.notes import Notes
-from separatrix.tables.values import Categories, Values, filled, is_missing, typical_value
+from separatrix.tables.values import Categories, Values, filled, gaps_in, is_missing, typical_value
 
 MAX_WIDTH = 20_000_001
 INTERCEPT = "(Intercept)"
@@ -85,7 +84,11 @@ class Encoding:
             is_same = (fill, known) == (column.fill, column.spellings)
             columns.append(column if is_same else replace(column, fill=fill, spellings=known))
         inputs = {column.name: filled(inputs[column.name], column.fill) for column in columns}
-        codings = tuple(Coding.learn(v, _values(v, inputs)) for v in formula.variables)
+        as_it_is = Coding()
+        codings = tuple(
+            as_it_is if _is_plain(v, inputs) else Coding.learn(v, _values(v, inputs))
+            for v in formula.variables
+        )
         return replace(self, columns=tuple(columns), codings=codings)
 
     @cached_property
@@ -95,15 +98,18 @@ class Encoding:
         variables = self.formula.variables
         terms, start = [], 0
         for parts in _choose_contrasts(self.formula, [c.levels is not None for c in self.codings]):
-            label = ":".join(variables[v].label for v, _ in parts)
-            stop = start + math.prod(self.codings[v].width(variables[v], full) for v, full in parts)
+            labels, sources, width = [], {}, 1
+            for v, is_full in parts:
+                labels.append(variables[v].label)
+                sources |= dict.fromkeys(variables[v].columns)
+                width *= self.codings[v].width(variables[v], is_full)
+            label, stop = ":".join(labels), start + width
             if stop > MAX_WIDTH:
                 raise DataError(
                     f"The term {label} takes the model past {MAX_WIDTH - 1:,} columns. "
                     "Remove it, or join some of its categories."
                 )
-            sources = tuple(columns_of(variables[v] for v, _ in parts))
-            terms.append(Term(label, range(start, stop), sources, parts))
+            terms.append(Term(label, range(start, stop), tuple(sources), parts))
             start = stop
         return tuple(terms) or (Term(INTERCEPT, range(1), (), ()),)
 
@@ -124,18 +130,27 @@ class Encoding:
         variables = self.formula.variables
         names = []
         for term in self.terms:
+            if self._is_one_column(term):
+                names.append(term.label)
+                continue
             parts = [self.codings[v].names(variables[v], full) for v, full in reversed(term.parts)]
             names += [":".join(reversed(choice)) or INTERCEPT for choice in product(*parts)]
         return names
+
+    def _is_one_column(self, term: Term) -> bool:
+        """Whether the term is a column of numbers, as it stands in the table."""
+        if len(term.parts) != 1:
+            return False
+        v = term.parts[0][0]
+        return self.codings[v].levels is None and self.formula.variables[v].is_column
 
     def measured(self, X: Features) -> Bools:
         """Which columns hold measurements, and not indicators of a category."""
         mask = np.zeros(self.width, bool)
         if self.indices is not None:
             mask[X.indices[(X.data != 1) & (X.data != 0)]] = True
-        for term in self.terms:
-            if any(self.codings[v].levels is None for v, _ in term.parts):
-                mask[term.span.start : term.span.stop] = True
+        is_number = [coding.levels is None for coding in self.codings]
+        mask[[j for t in self.terms for v, _ in t.parts if is_number[v] for j in t.span]] = True
         return mask
 
     def apply(self, inputs: Mapping[str, Values], notes: Notes) -> Design:
@@ -145,8 +160,8 @@ class Encoding:
             return Design(pairs[:, self.indices[0] :], None, notes)
 
         inputs = {column.name: filled(inputs[column.name], column.fill) for column in self.columns}
-        for name, values in inputs.items():
-            notes.add(is_missing(values), f"missing value in {name}")
+        for name, gaps in gaps_in(inputs).items():
+            notes.add(gaps, f"missing value in {name}")
         slots: list[Slot] = []
         with np.errstate(all="ignore"):
             coded = [
@@ -154,8 +169,11 @@ class Encoding:
                 for variable, coding in zip(self.formula.variables, self.codings, strict=True)
             ]
             for term in self.terms:
-                for column, value in self._slots(term, coded):
-                    notes.add(~np.isfinite(value), f"no finite value for {term.label}")
+                is_plain = self._is_one_column(term)
+                own = [(term.span.start, inputs[term.label])] if is_plain else None
+                for column, value in own or self._slots(term, coded):
+                    if np.count_nonzero(is_finite := np.isfinite(value)) < value.size:
+                        notes.add(~is_finite, f"no finite value for {term.label}")
                     slots.append((column, value))
             offsets = [evaluate_numbers(v.expression, inputs) for v in self.formula.offsets]
             offset = np.sum(offsets, axis=0) if offsets else None
@@ -198,6 +216,10 @@ class Encoding:
             agrees &= column.fill is None or isinstance(column.fill, str) == (column.kind == "text")
         if not agrees:
             raise ValueError("the encoding does not match the formula")
+
+
+def _is_plain(variable: Variable, inputs: Mapping[str, Values]) -> bool:
+    return variable.is_column and isinstance(inputs[variable.label], np.ndarray)
 
 
 def _values(variable: Variable, inputs: Mapping[str, Values]) -> Values:

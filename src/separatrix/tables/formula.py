@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from separatrix.errors import DataError
@@ -31,6 +31,14 @@ class Variable:
     degree: int | None = None
     is_raw: bool = False
 
+    @property
+    def is_column(self) -> bool:
+        """Whether it is a column's name, and no more."""
+        return isinstance(self.expression, Name) and not self.is_categorical and not self.degree
+
+    def __hash__(self) -> int:
+        return hash(self.label)
+
 
 @dataclass(frozen=True)
 class Formula:
@@ -45,13 +53,13 @@ class Formula:
     #: Every column that is written out, even if only to be removed.
     mentioned: tuple[str, ...]
 
-    @property
+    @cached_property
     def predictor_columns(self) -> list[str]:
         return columns_of(self.variables)
 
 
 def columns_of(variables: Iterable[Variable]) -> list[str]:
-    return list(dict.fromkeys(column for variable in variables for column in variable.columns))
+    return list({column: None for variable in variables for column in variable.columns})
 
 
 def categorical_columns(variables: Iterable[Variable]) -> set[str]:
@@ -80,11 +88,11 @@ def _expand(text: str, dot: tuple[str, ...]) -> Formula:
     terms = sorted(algebra.terms(right, sign=1), key=len)
     everything = list(algebra.variables)
     used = sorted(set().union(*terms))
-    position = {old: new for new, old in enumerate(used)}
+    position = {old: new for new, old in enumerate(used)}.__getitem__
     return Formula(
         response,
         tuple(everything[old] for old in used),
-        tuple(tuple(position[old] for old in sorted(term)) for term in terms),
+        tuple(tuple(map(position, sorted(term))) for term in terms),
         tuple(algebra.offsets),
         algebra.has_intercept,
         algebra.has_dot,

@@ -1,5 +1,6 @@
 """pandas, polars and Arrow frames as tables, and results back in the caller's kind of frame."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -15,7 +16,7 @@ from separatrix.tables import layout
 from separatrix.tables.account import FRAME
 from separatrix.tables.cells import Notation, number_text
 from separatrix.tables.options import Reading
-from separatrix.tables.table import Batch, Places, Table
+from separatrix.tables.table import SHORT, Batch, Places, Table
 
 _BATCH_CELLS = 1 << 22
 
@@ -24,16 +25,12 @@ def open_frame(data: Any, reading: Reading, name: str = FRAME) -> Table:
     if is_dask(data) and hasattr(data, "columns"):
         return _open_dask(data, reading)
     if is_pandas_dataframe(data):
-        labels = [str(label) for label in data.columns]
+        labels = [str(label) for label in data.columns.tolist()]
         n_rows = len(data)
 
-        def part(positions: list[int], start: int, size: int) -> list[pl.Series]:
+        def part(names: Mapping[int, str], start: int, size: int) -> pl.DataFrame:
             rows = data if start == 0 and size >= n_rows else data.iloc[start : start + size]
-            # Taking each column by its position costs more than walking past a few others.
-            if 3 * len(positions) < len(labels):
-                return [_from_pandas(rows.iloc[:, j]) for j in positions]
-            every = [column for _, column in rows.items()]
-            return [_from_pandas(every[j]) for j in positions]
+            return _pandas_columns(rows, names)
 
     else:
         # Some programs write Parquet's text as bytes.
@@ -41,8 +38,10 @@ def open_frame(data: Any, reading: Reading, name: str = FRAME) -> Table:
         labels = frame.collect_schema().names()
         n_rows = frame.select(pl.len()).collect().item()
 
-        def part(positions: list[int], start: int, size: int) -> list[pl.Series]:
-            return frame.select(pl.nth(positions)).slice(start, size).collect().get_columns()
+        def part(names: Mapping[int, str], start: int, size: int) -> pl.DataFrame:
+            rows = frame.select(pl.nth(list(names))).slice(start, size).collect()
+            rows.columns = list(names.values())
+            return rows
 
     columns, repeated = layout.name_columns(labels)
     position = {column: j for j, column in enumerate(columns)}
@@ -50,9 +49,9 @@ def open_frame(data: Any, reading: Reading, name: str = FRAME) -> Table:
     def batches(wanted: Sequence[str], first: int = 0, stop: int = 0) -> Iterator[Batch]:
         wanted = wanted or columns[:1]
         size = stop - first or max(_BATCH_CELLS // len(wanted), 10_000)
+        names = {position[column]: column for column in wanted}
         for start in range(first, stop or max(n_rows, 1), size):
-            parts = part([position[column] for column in wanted], start, size)
-            yield Batch(pl.DataFrame(dict(zip(wanted, parts, strict=True))), Places(start))
+            yield Batch(part(names, start, size), Places(start))
 
     notation = Notation.named(reading.decimal)
     return Table(name, columns, batches, notation, repeated=repeated, n_rows=n_rows)
@@ -74,8 +73,8 @@ def _open_dask(data: Any, reading: Reading) -> Table:
 
 def partition_batch(rows: Any, number: int, names: Sequence[str]) -> Batch:
     """One partition of a Dask frame, whose columns get these names."""
-    columns = {name: _from_pandas(rows.iloc[:, j]) for j, name in enumerate(names)}
-    return Batch(pl.DataFrame(columns), Places(within=f"partition {number}"))
+    frame = _pandas_columns(rows, dict(enumerate(names)))
+    return Batch(frame, Places(within=f"partition {number}"))
 
 
 def _as_polars(data: Any) -> pl.LazyFrame:
@@ -97,6 +96,25 @@ def _as_polars(data: Any) -> pl.LazyFrame:
         f"data must be a path, or a pandas, polars or Arrow frame, not {type(data).__name__}. "
         "One row is frame.iloc[[0]]. For a matrix, use sx.LogisticRegression or sx.SVC."
     )
+
+
+def _pandas_columns(rows: Any, names: Mapping[int, str]) -> pl.DataFrame:
+    """The columns at these positions. Many short ones of one type of number go as one array."""
+    alike = defaultdict(list)
+    for j, dtype in enumerate(rows.dtypes.tolist() if 0 < len(rows) < SHORT else ()):
+        if j in names and isinstance(dtype, np.dtype) and dtype.kind in "iuf":
+            alike[dtype].append(j)
+    parts, rest = [], dict(names)
+    for positions in (each for each in alike.values() if len(each) > 10):
+        cells = pl.Series(np.ascontiguousarray(rows.iloc[:, positions].to_numpy()))
+        parts.append(cells.arr.to_struct([rest.pop(j) for j in positions]).struct.unnest())
+    # Taking each column by its position costs more than walking past a few others.
+    every = [column for _, column in rows.items()] if 3 * len(rest) > rows.shape[1] else None
+    singles = {rest[j]: _from_pandas(every[j] if every else rows.iloc[:, j]) for j in rest}
+    frame = pl.DataFrame(singles)
+    for block in parts:
+        frame = block.hstack(frame)
+    return frame[list(names.values())] if parts else frame
 
 
 def _from_pandas(column: Any) -> pl.Series:
@@ -151,7 +169,7 @@ def like(data: Any, result: pl.DataFrame, n_kept: int = 0) -> Any:
         return result
     import pandas as pd
 
-    names = layout.name_columns([str(label) for label in data.columns])[0]
+    names = layout.name_columns([str(label) for label in data.columns])[0] if n_kept else []
     columns = {name: data.iloc[:, names.index(name)].array for name in result.columns[:n_kept]}
     for column in result[:, n_kept:]:
         columns[column.name] = column.to_numpy()

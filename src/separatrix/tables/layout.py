@@ -16,6 +16,7 @@ from separatrix.tables.cells import MARKERS
 HEAD_ROWS = 200
 UNNAMED = "unnamed_"
 _NUMBER = re.compile(r"[-+−(]?[$€£]?[.,]?\d[\d.,' ]*([eE][-+]?\d+)?[)%]?")
+_SELECTOR = re.compile(r"\*|\^.*\$")
 
 Grid = Sequence[Sequence[str]]
 
@@ -78,7 +79,7 @@ def name_columns(cells: Sequence[str]) -> tuple[list[str], frozenset[str]]:
         for position, cell in enumerate(cells)
     ]
     # polars takes these for patterns that select other columns.
-    names = [f"({name})" if re.fullmatch(r"\*|\^.*\$", name) else name for name in names]
+    names = [f"({name})" if _SELECTOR.fullmatch(name) else name for name in names]
     repeated = frozenset(name for name, count in Counter(names).items() if count > 1)
     seen: set[str] = set()
     for position, name in enumerate(names):

@@ -15,7 +15,7 @@ class Notes:
 
     def add(self, rows: Bools, reason: str, cells: pl.Series | None = None) -> None:
         """Mark `rows`. Each one's value in `cells` follows the reason."""
-        if rows.any():
+        if np.count_nonzero(rows):
             new = np.flatnonzero(rows & ~self.noted)
             self.noted[new] = True
             self._reasons.append((new, reason, None if cells is None else cells.gather(new)))

@@ -2,7 +2,9 @@
 
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -15,6 +17,7 @@ from separatrix.tables.columns import Column, ColumnReader, Kind, as_floats
 from separatrix.tables.grammar import written_name
 from separatrix.tables.options import option
 from separatrix.tables.screening import Counts
+from separatrix.tables.table import SHORT
 from separatrix.tables.values import Categories, Truths, Values
 
 _TRUTHS = {"true": 1.0, "false": 0.0}
@@ -57,8 +60,7 @@ class ColumnRecogniser(ColumnReader):
         if column.kind != "number":
             return column, values
         values = self._without_na_numbers(values)
-        largest = np.fmax.reduce(np.abs(values), initial=1.0)
-        if largest == math.inf:
+        if (largest := _largest(values)) == math.inf:
             row = int(np.argmax(np.isinf(values)))
             raise DataError(
                 f"Column {quoted(name)} has infinity ({quoted(raw[row])}) in {self.places(row)}. "
@@ -66,12 +68,27 @@ class ColumnRecogniser(ColumnReader):
             )
         if dtype == pl.String and not as_labels:
             self._remark_on_numbers(raw, values)
+        return self._number_column(name, largest, column.unit), values
+
+    def infer_plain(
+        self, frame: pl.DataFrame, source: Mapping[str, str]
+    ) -> dict[str, tuple[Column, Values]]:
+        """As `infer`, for the columns that `plain_block` reads. `source` has the frame's names."""
+        found, block = self.plain_block(frame, list(source.values()))
+        rows, largest = {column: row for row, column in enumerate(found)}, _largest(block).tolist()
+        return {
+            name: (self._number_column(name, largest[row]), block[row])
+            for name, column in source.items()
+            if (row := rows.get(column)) is not None
+        }
+
+    def _number_column(self, name: str, largest: float, unit: str | None = None) -> Column:
         magnitude = math.ceil(math.log10(largest))
-        return replace(column, decimal=self.notation.decimal, magnitude=magnitude), values
+        return Column(name, "number", unit=unit, decimal=self.notation.decimal, magnitude=magnitude)
 
     def glance(self, raw: pl.Series) -> Kind | None:
         """What a long column of ever-changing text seems to hold. Listing its values is slow."""
-        if raw.dtype != pl.String or len(raw) < 2000:
+        if raw.dtype != pl.String or len(raw) < SHORT:
             return None
         sample = raw.gather_every(len(raw) // 200).drop_nulls()
         if len(sample) < 50 or sample.n_unique() < 0.75 * len(sample):
@@ -183,6 +200,10 @@ class ColumnRecogniser(ColumnReader):
 
     def _remark(self, name: str, kind: str, text: str) -> None:
         self.remarks.append(Remark(name, kind, text))
+
+
+def _largest(values: np.ndarray) -> Any:
+    return np.fmax.reduce(np.abs(values), axis=-1, initial=1.0)
 
 
 def _by_row(by_level: np.ndarray, categories: Categories) -> np.ndarray:

@@ -37,14 +37,16 @@ def reason_to_leave_out(
     name: str, values: Values, kind: str, whole: Counts | None = None
 ) -> Remark | None:
     gaps = is_missing(values)
-    n_rows, n_known = whole[:2] if whole else (len(gaps), len(gaps) - int(np.count_nonzero(gaps)))
+    n_gaps = int(np.count_nonzero(gaps))
+    n_rows, n_known = whole[:2] if whole else (len(gaps), len(gaps) - n_gaps)
     n_levels = None
     if isinstance(values, Categories):
         n_levels = whole.n_distinct if whole else int(np.count_nonzero(values.counts()))
     reason = _reason_by_counts(name, n_rows, n_known, n_levels)
-    if reason is None and kind == "number" and _is_counter(name, values[~gaps], whole):
-        return Remark(name, "row_counter", "a row counter")
-    return reason
+    if reason or kind != "number":
+        return reason
+    is_counter = _is_counter(name, values[~gaps] if n_gaps else values, whole)
+    return Remark(name, "row_counter", "a row counter") if is_counter else None
 
 
 def reason_to_leave_out_words(name: str, text: pl.Series) -> Remark | None:
@@ -75,7 +77,7 @@ def has_one_category(values: Values) -> bool:
 
 def _is_counter(name: str, numbers: np.ndarray, whole: Counts | None) -> bool:
     """Distinct whole numbers that count up, fill a range, or are named like an identifier."""
-    if len(numbers) < 3 or numbers[0] % 1 or (numbers != np.floor(numbers)).any():
+    if len(numbers) < 3 or numbers[0] % 1 or np.count_nonzero(numbers != np.floor(numbers)):
         return False
     is_named = _COUNTER_NAME.search(name) is not None
     if whole:
@@ -92,9 +94,10 @@ def reject_row_of_sums(inputs: Mapping[str, Values], places: Places) -> None:
     """A totals row need not have a label: its numbers give it away."""
     sums = []
     for name, values in inputs.items():
-        if isinstance(values, np.ndarray) and len(values) > 5 and not np.isnan(values[-1]):
+        if isinstance(values, np.ndarray) and len(values) > 5 and not math.isnan(values[-1]):
             above = values[:-1]
-            total = np.add.reduce(above, where=~np.isnan(above))
+            if math.isnan(total := np.add.reduce(above)):
+                total = np.add.reduce(above, where=~np.isnan(above))
             if (
                 math.isclose(values[-1], total, rel_tol=1e-5)
                 and np.count_nonzero(np.nan_to_num(above[:1000])) > 4

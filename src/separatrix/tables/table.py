@@ -19,6 +19,8 @@ from separatrix.tables.options import option
 
 Result = TypeVar("Result")
 
+#: With fewer rows than this, most of the time for a column goes on calls, not on cells.
+SHORT = 2000
 _TOTAL = r"(?i)^\s*((grand |sub-?)?totals?|sum|summe|gesamt)\s*:?\s*$"
 _TOTAL_OR_MEAN = _TOTAL + r"|^\s*(average|mean)\s*:?\s*$"
 
@@ -173,7 +175,8 @@ def _misreading(columns: Sequence[str]) -> str:
 def stacked(*frames: pl.DataFrame) -> pl.DataFrame:
     """Parts of one table, whose files may each have stored a column in a type of their own."""
     filled = [frame for frame in frames if frame.height] or list(frames[:1])
-    for name in filled[0].columns if any(f.schema != filled[0].schema for f in filled) else ():
+    differ = any(f.schema != filled[0].schema for f in filled[1:])
+    for name in filled[0].columns if differ else ():
         kinds = {f.schema[name] for f in filled if f[name].count()}
         if any(k.is_temporal() for k in kinds) and any(k.is_numeric() for k in kinds):
             raise DataError(

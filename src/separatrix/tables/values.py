@@ -76,6 +76,11 @@ def is_missing(values: Values) -> Bools:
     return np.isnan(values) if values.ndim == 1 else np.zeros(values.shape[0], bool)
 
 
+def gaps_in(columns: Mapping[str, Values]) -> dict[str, Bools]:
+    """Where values are missing, for each column that has any."""
+    return {name: gaps for name, v in columns.items() if np.count_nonzero(gaps := is_missing(v))}
+
+
 def as_categories(values: Values) -> Categories:
     """Any values as categories. Numbers keep their numerical order."""
     if isinstance(values, Categories):

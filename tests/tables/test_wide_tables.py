@@ -1,0 +1,95 @@
+"""Many short columns are read in blocks, which must give what reading each alone gives."""
+
+import io
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from separatrix.errors import DataError
+from separatrix.tables import columns
+from separatrix.tables.dataset import encode_batches, prepare
+from separatrix.tables.options import Reading
+from separatrix.tables.sources import open_table
+
+ODD_CELLS = (
+    *("", "NA", "nan", "none", "?", "inf", "1e999", "007", " 007", " 4", "0", "+3", "-999"),
+    *("1.250", "2,5", "12%", "$4", "word", "true", "2024-01-31"),
+)
+NUMBER_TYPES = ("f8", "f4", "i8", "i1", "u1", "u8", "bool", "Int64", "Float64")
+
+
+def outcome(source, options, new=None):
+    """Everything that a fit, and then scoring, would take from the table."""
+    reading = Reading.of(options)
+    try:
+        with open_table(source(), reading) as table:
+            rows = prepare("y ~ .", table, reading, missing="impute")
+        encoding = rows.learn()
+        with open_table((new or source)(), reading) as table:
+            ((_, scored),) = encode_batches(table, reading, encoding)
+    except DataError as error:
+        return str(error)
+    matrices = [np.nan_to_num(design.X).tolist() for design in (rows.encode_all(encoding), scored)]
+    return encoding, replace(rows.account, source=""), matrices, scored.notes.text.to_list()
+
+
+def assert_same_either_way(*asked):
+    in_blocks = outcome(*asked)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(columns, "_FEWEST_IN_A_BLOCK", 10**9)
+        assert in_blocks == outcome(*asked)
+
+
+def text_file(changes, separator):
+    cells = np.random.default_rng(0).normal(size=(12, 14)).round(2).astype(str).astype(object)
+    cells[:, 0], cells[:, 1] = [0, 1] * 6, range(1, 13)
+    for row, column, cell in changes:
+        cells[slice(None) if row is None else row, column] = f'"{cell}"'
+    lines = [["y", *(f"x{j}" for j in range(13))], *cells]
+    return lambda: io.StringIO("".join(separator.join(map(str, line)) + "\n" for line in lines))
+
+
+CHANGES = st.lists(
+    st.tuples(st.none() | st.integers(0, 11), st.integers(1, 13), st.sampled_from(ODD_CELLS)),
+    max_size=3,
+)
+
+
+@settings(max_examples=150, derandomize=True, deadline=None)
+@given(
+    CHANGES,
+    CHANGES,
+    st.sampled_from(",;"),
+    st.sampled_from([{}, {}, {"na_values": ["-999", "word"]}, {"na_values": []}, {"decimal": ","}]),
+)
+def test_text_gives_the_same_in_blocks(training, new, separator, options):
+    assert_same_either_way(text_file(training, separator), options, text_file(new, separator))
+
+
+@pytest.mark.parametrize("kind", NUMBER_TYPES)
+@pytest.mark.parametrize("library", [lambda frame: frame, pl.from_pandas])
+def test_frames_keep_each_column_under_its_own_name(kind, library):
+    values = np.random.default_rng(1).integers(0, 2 if kind == "bool" else 99, (20, 36))
+    frame = pd.DataFrame(values, columns=[f"x{j}" for j in range(36)])
+    frame = frame.astype({f"x{j}": (kind, "f8", "i4")[j % 3] for j in range(36)})
+    frame.insert(7, "y", ["no", "yes"] * 10)
+    assert_array_equal(outcome(lambda: library(frame), {})[2], [values, values])
+    frame.loc[3, "x1"], frame.loc[4, "x4"] = np.nan, -999
+    assert_same_either_way(lambda: library(frame), {"na_values": ["-999"]})
+    frame.loc[5, "x7"] = np.inf
+    assert "'x7' has infinity" in outcome(lambda: library(frame), {})
+
+
+def test_only_columns_that_call_for_judgement_are_left_out_of_the_block():
+    changes = [(0, 2, "NA"), (0, 3, "007"), (0, 4, "word"), (0, 5, "inf")]
+    with open_table(text_file(changes, ",")(), Reading()) as table:
+        batch = table.read(table.columns)
+    reader = columns.ColumnReader(Reading(), table.notation, batch.places)
+    found, _ = reader.plain_block(batch.frame, table.columns)
+    assert set(table.columns) - set(found) == {"x2", "x3", "x4"}
