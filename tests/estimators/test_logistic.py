@@ -84,6 +84,13 @@ def test_what_a_rounded_copy_hides_is_still_fitted(trouble, C, classes):
     assert objective(model, X, y) <= objective(exact, X, y) * (1 + 2e-7)
 
 
+def test_rounding_in_the_search_does_not_shift_all_the_classes():
+    X, y = simulate(3000, 400, classes=4)
+    X *= 10 ** np.random.default_rng(0).uniform(-4, 4, 400)
+    model = LogisticRegression(3e4).fit(X.astype(np.float32), y)
+    assert model.converged_
+
+
 @pytest.mark.parametrize("l1_ratio", [0, 1])
 @pytest.mark.parametrize("code", [1e7, 1e10, 1e13])
 @pytest.mark.parametrize("n", [200, 8000])

@@ -29,7 +29,7 @@ _ROUGH, _EXACT = np.dtype(np.float32), np.dtype(np.float64)
 
 class DenseMatrix(BlockedMatrix):
     #: The type in which `expand` forms its products.
-    _arithmetic = _EXACT
+    _arithmetic: np.dtype[Any] = _EXACT
 
     def __init__(
         self, values: Any, center: Floats | None = None, scale: Floats | None = None

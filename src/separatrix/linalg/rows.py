@@ -77,7 +77,11 @@ class Rows(Generic[AnyLoss]):
     def expand(self, coef: Floats, caution: float = 0.0) -> Expansion:
         """Scores, loss, gradient and curvature, in one pass. `caution` is the loss's."""
         curvature = np.empty((self.loss.k, self.count))
-        return Expansion(coef, *self._read.expand(coef, self.loss, caution, curvature), curvature)
+        loss, gradient = self._read.expand(coef, self.loss, caution, curvature)
+        if self.fine is not None and len(coef) > 1:
+            # It should sum to zero over the classes. Steps that followed rounding there would stay.
+            gradient -= gradient.mean(axis=0)
+        return Expansion(coef, loss, gradient, curvature)
 
     def expand_with_hessian(self, coef: Floats) -> tuple[Expansion, Floats]:
         at = self.expand(coef)

@@ -240,7 +240,7 @@ class _Guide:
         history, age, latest = self._decrements, self._age, self.decrement
         if cost == math.inf:
             return False
-        if latest <= self._target and gap == 1:
+        if latest <= self._target and gap == 1 and (self._guessing or self._source.coupled):
             return True
         span = min(age, 1 + int(cost / 2))
         pace = max(math.log(history[-1 - span] / latest) / span, 1e-3)
