@@ -46,7 +46,7 @@ class Scorer:
         if sparse.issparse(self.vectors):
             device = None
         if isinstance(self.kernel, Kernel) and device not in self._expansions:
-            self._expansions[device] = Expansion(self.kernel, self.vectors, self._sums, device)
+            self._expansions[device] = self._expansion(device)
         width = max(len(self.n_support) ** 2, X.size // X.shape[0])
         size = _VALUES_PER_TASK // width
         if device is not None:
@@ -76,6 +76,13 @@ class Scorer:
     @cached_property
     def _expansions(self) -> dict[Device, Expansion]:
         return {}
+
+    def _expansion(self, device: Device) -> Expansion:
+        sizes = np.zeros(len(self.support))
+        for columns, coef in self._terms:
+            largest = np.abs(coef if coef.ndim == 2 else coef[:, None]).max(axis=1)
+            sizes[columns] = np.maximum(sizes[columns], largest)
+        return Expansion(self.kernel, self.vectors, sizes, self._sums, device)
 
     def _sums(self, matrix: KernelMatrix, n_rows: int) -> Floats:
         rows = np.arange(n_rows)

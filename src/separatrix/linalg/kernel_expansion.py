@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.linalg.arrays import Features, Floats, Ints
+from separatrix.linalg.arrays import Features, Floats
 from separatrix.linalg.devices import Device, to_host
 from separatrix.linalg.kernel_matrix import KernelMatrix
 from separatrix.linalg.kernel_points import MIXED, Embedding, Kernel
@@ -14,7 +14,10 @@ from separatrix.linalg.kernel_tensor import kernel_between, points_for
 #: Scores stay within this of their float64 values, in units of the margin.
 SCORE_TOLERANCE = 1e-4
 _FEW_VECTORS = 1000
-_PROBES = 192
+#: The trial has this many probes spread over the vectors, and this many where errors are likeliest.
+_SPREAD_PROBES, _RISKY_PROBES = 160, 32
+#: The very riskiest vectors get several probes each, since one may round well by luck.
+_RISKIEST, _PROBES_EACH = 4, 12
 #: From this many columns, products are most of the work.
 _WIDE = 48
 
@@ -23,13 +26,15 @@ class Expansion:
     """A built-in kernel against the support vectors, in the cheapest precision that is safe.
 
     The precision is a property of the model, so a row's score does not depend on its batch.
-    `scores` turns a kernel matrix, with its number of rows, into the model's scores.
+    `scores` turns a kernel matrix, with its number of rows, into the model's scores, and `sizes`
+    holds each vector's largest |c|.
     """
 
     def __init__(
         self,
         kernel: Kernel,
         vectors: Features,
+        sizes: Floats,
         scores: Callable[[KernelMatrix, int], Floats],
         device: Device = None,
     ) -> None:
@@ -39,7 +44,7 @@ class Expansion:
         is_bounded = self._embedding.is_radial and self._embedding.allows_float32
         if not is_bounded or vectors.shape[0] <= _FEW_VECTORS:
             return
-        probes = vectors[self._probe_rows()]
+        probes = self._probes(vectors, sizes)
         exact = scores(self.against(probes), probes.shape[0])
         is_wide = device is None and not self._embedding.is_sparse and vectors.shape[1] >= _WIDE
         for dtype in (np.float32, MIXED) if is_wide else (np.float32,):
@@ -52,11 +57,14 @@ class Expansion:
     def _embed(self, vectors: Features, dtype: Any) -> None:
         self._dtype, self._points = dtype, points_for(self._embedding, vectors, dtype)
 
-    def _probe_rows(self) -> Ints:
-        """A spread of the vectors, and the outermost, whose exponents are the least accurate."""
-        bias = to_host(self._points.bias)
-        spread = np.linspace(0, len(bias) - 1, _PROBES).astype(np.intp)
-        return np.concatenate([spread, np.argpartition(bias, _PROBES // 6)[: _PROBES // 6]])
+    def _probes(self, vectors: Features, sizes: Floats) -> Features:
+        """Rows just beside some of the vectors, each a short step towards another."""
+        # A term's error grows with its coefficient, and with the distance from the centre.
+        by_risk = np.argsort(sizes * (to_host(self._points.bias) - 1))
+        spread = np.linspace(0, len(sizes) - 1, _SPREAD_PROBES).astype(np.intp)
+        riskiest = by_risk[:_RISKIEST].repeat(_PROBES_EACH)
+        near = np.concatenate([spread, by_risk[:_RISKY_PROBES], riskiest])
+        return 0.999 * vectors[near] + 0.001 * vectors[np.roll(np.resize(spread, len(near)), 1)]
 
     def against(self, X: Features) -> KernelMatrix:
         """The matrix with a row for each row of X, and a column for each support vector."""
