@@ -322,3 +322,59 @@ def test_bad_data_is_named_and_leaves_no_half_fitted_model(kind):
 @parametrize_with_checks([sx.SVC(), sx.SVC(kernel="linear"), sx.SVC(probability=True)])
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("seed", [47, 86])
+def test_scores_stay_accurate_beside_two_very_heavy_vectors(seed):
+    rng = np.random.default_rng(seed)
+    X, y, weight = rng.normal(size=(1500, 60)), rng.integers(0, 2, 1500), np.ones(1500)
+    X[1], y[:2], weight[:2] = X[0] + 0.003, (0, 1), 300
+    model = sx.SVC(gamma=0.1).fit(X, y, weight)
+    new = X[0] + 0.05 * rng.normal(size=(300, 60))
+    np.testing.assert_allclose(model.decision_function(new), plain_scores(model, new), atol=1e-4)
+
+
+@pytest.mark.parametrize("tol", [1e-4, 1e-5])
+def test_float32_rounding_does_not_hide_a_row_that_misses_its_condition(tol):
+    X, y = noisy_rings(3000, 30)
+    model = sx.SVC(1000, "sigmoid", gamma=0.15, tol=tol).fit(X, y)
+    margins, alpha = (2 * y - 1) * plain_scores(model, X), np.zeros(len(y))
+    alpha[model.support_] = np.abs(model.dual_coef_[0])
+    assert margins[alpha < 1000].min() > 1 - 5 * tol
+    assert margins[alpha > 0].max() < 1 + 5 * tol
+
+
+@pytest.mark.parametrize("n_rows", [1050, 2500])
+def test_a_kernel_that_overflows_only_float32_is_fitted(n_rows):
+    X, y = noisy_rings(n_rows)
+    plain = sx.SVC(1.0, "poly", degree=2, gamma=1.0, tol=1e-6).fit(X, y)
+    huge = sx.SVC(1e-44, "poly", degree=2, gamma=1e22).fit(X, y)
+    assert huge.converged_
+    np.testing.assert_allclose(huge.decision_function(X), plain.decision_function(X), atol=0.1)
+
+
+def test_a_supplied_kernel_must_be_symmetric():
+    X, y = noisy_rings(200)
+
+    def lopsided(A, B):
+        return kernel_values(A, B + 1, "rbf")
+
+    for kernel, given_X in [(lopsided, X), ("precomputed", lopsided(X, X))]:
+        with pytest.raises(sx.DataError, match=r"symmetric, but K\[0, \d+\] differs"):
+            sx.SVC(kernel=kernel).fit(given_X, y)
+
+
+def test_a_supplied_kernel_that_proves_indefinite_has_no_margin():
+    X, y = noisy_rings(200)
+    K = kernel_values(X, X, "rbf")
+    assert sx.SVC(kernel="precomputed").fit(-K, y).margin_ is None
+    assert sx.SVC(kernel="precomputed").fit(np.ones_like(K), y).margin_ == np.inf
+
+
+@pytest.mark.parametrize("n_rows", [320, 1600])
+def test_a_precomputed_kernel_that_is_used_in_place_is_left_alone(n_rows):
+    X, y = noisy_rings(n_rows)
+    K = kernel_values(X, X, "rbf")
+    before = K.copy()
+    sx.SVC(1000, "precomputed", probability=True).fit(K, y)
+    np.testing.assert_array_equal(K, before)

@@ -9,6 +9,7 @@ from separatrix.linalg import duplicates
 from separatrix.linalg.kernel_cache import ActiveKernel
 from separatrix.linalg.kernel_matrix import PADDING, CallableKernel, ComputedKernel
 from separatrix.linalg.kernel_points import MIXED, Embedding, Kernel
+from separatrix.linalg.kernel_tiles import dense_tiles
 
 
 def computed(kernel, left, right, dtype=np.float64):
@@ -134,3 +135,11 @@ def test_only_equal_rows_are_merged_even_when_keys_collide(storage):
     keys = duplicates.row_keys(X)
     assert keys[0] == keys[1]
     assert duplicates.first_equal(X, keys, np.arange(5)).tolist() == [0, 1, 0, 3, 3]
+
+
+def test_strided_indices_compile_nothing_new():
+    X, rows = np.random.default_rng(0).normal(size=(20, 3)), np.arange(20)
+    matrix = computed(unscaled("rbf", 1.0, 3), X, X)
+    whole, n_compiled = matrix.block(rows, rows), len(dense_tiles.signatures)
+    np.testing.assert_array_equal(matrix.block(rows[::2], rows[::3]), whole[::2, ::3])
+    assert len(dense_tiles.signatures) == n_compiled

@@ -19,8 +19,8 @@ _ROUNDING = 1e-10
 #: A higher cost than one with this much error in its scores is beyond float64.
 _MOST_NOISE = 1e-6
 #: From this multiple of the typical cost, large kernel fits grow slow.
-_DEAR = 10.0
-_PART = 500
+_SLOW_COST = 10.0
+_ROWS_PER_PART = 500
 
 
 class BudgetSVC(PairwiseSVM):
@@ -148,7 +148,10 @@ def _parts_overspend(space: Space, pair: Pair, budget: float, effort: Effort) ->
 
     One boundary for all can do no better, and the parts are far quicker to fit at a huge cost.
     """
-    order, n_parts = np.argsort(pair.sign, kind="stable"), math.ceil(len(pair.rows) / _PART)
+    order, n_parts = (
+        np.argsort(pair.sign, kind="stable"),
+        math.ceil(len(pair.rows) / _ROWS_PER_PART),
+    )
     spent = 0.0
     for index in range(n_parts):
         part = pair.subset(order[index::n_parts])
@@ -175,7 +178,12 @@ def _search(
         is_rising = nearest and latest and latest.linear is None and latest.cost < cost
         if is_rising and latest and latest.noise > _MOST_NOISE:
             return None
-        if is_rising and cost > _DEAR * typical and True not in nearest and not has_tried_parts:
+        if (
+            is_rising
+            and cost > _SLOW_COST * typical
+            and True not in nearest
+            and not has_tried_parts
+        ):
             has_tried_parts = True
             if _parts_overspend(space, pair, budget, effort):
                 return None

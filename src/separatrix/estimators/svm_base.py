@@ -252,7 +252,8 @@ class PairwiseSVM(Classifier, ABC):
         self._prepare_scorer()
 
     def _record_fits(self, fits: list[PairFit]) -> None:
-        has_margin = not svm_kernels.is_indefinite(self.kernel, self.degree, self.coef0)
+        is_indefinite = svm_kernels.is_indefinite(self.kernel, self.degree, self.coef0)
+        has_margin = not is_indefinite and not any(math.isnan(fit.norm) for fit in fits)
         margins = [1 / fit.norm if fit.norm else math.inf for fit in fits]
         self.margin_ = per_pair(margins) if has_margin else None
         self.n_iter_ = np.array([max(fit.steps, 1) for fit in fits])

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from separatrix.errors import DataError
 from separatrix.estimators import validation
-from separatrix.linalg.arrays import Features, Floats
+from separatrix.linalg.arrays import Features, Floats, Ints
 from separatrix.linalg.devices import Device
 from separatrix.linalg.kernel_gram import ComputedGram, Gram
 from separatrix.linalg.kernel_matrix import CallableKernel, StoredKernel
@@ -65,7 +65,10 @@ def training_gram(kernel: Any, X: Features, cache_bytes: int, device: Device = N
     if isinstance(kernel, Kernel):
         return ComputedGram(kernel, X, cache_bytes, device)
     if callable(kernel):
-        return Gram(CallableKernel(kernel, X, X), cache_bytes)
+        matrix, some = CallableKernel(kernel, X, X), _spread_of(X.shape[0])
+        block = matrix.block(some, some)
+        _require_symmetric("The kernel function", block, block.T, some, some)
+        return Gram(matrix, cache_bytes)
     if sparse.issparse(X):
         raise DataError("A precomputed kernel must be dense, not sparse. Use .toarray().")
     if X.shape[0] != X.shape[1]:
@@ -73,19 +76,26 @@ def training_gram(kernel: Any, X: Features, cache_bytes: int, device: Device = N
             "A precomputed kernel must be a square matrix, with a row and a column for each "
             f"training row, but its shape is {X.shape}."
         )
-    _require_symmetric(X)
+    some = _spread_of(len(X))
+    _require_symmetric("A precomputed kernel", X[some], X[:, some].T, some, np.arange(len(X)))
     values = X.T if X.flags.f_contiguous else X
     return Gram(StoredKernel(np.ascontiguousarray(values, np.float64)), cache_bytes)
 
 
-def _require_symmetric(K: Floats) -> None:
-    """Compare a spread of rows with their columns, which is enough to catch a wrong matrix."""
-    some = np.arange(0, len(K), max(1, len(K) // 64))
-    rows, columns = K[some], K[:, some].T
-    differs = np.abs(rows - columns) > 1e-4 * np.abs(rows).max()
+def _spread_of(n_rows: int) -> Ints:
+    """Enough rows to catch a wrong kernel."""
+    return np.arange(0, n_rows, max(1, n_rows // 64))
+
+
+def _require_symmetric(
+    subject: str, block: Floats, mirrored: Floats, rows: Ints, columns: Ints
+) -> None:
+    """Compare K[rows, columns] with the transpose of K[columns, rows]."""
+    differs = np.abs(block - mirrored) > 1e-4 * np.abs(block).max()
     if differs.any():
-        row, column = np.argwhere(differs)[0]
+        down, across = np.argwhere(differs)[0]
+        i, j = rows[down], columns[across]
         raise DataError(
-            f"A precomputed kernel must be symmetric, but K[{some[row]}, {column}] differs from "
-            f"K[{column}, {some[row]}]. Its rows and columns must be the same training rows."
+            f"{subject} must be symmetric, but K[{i}, {j}] differs from K[{j}, {i}]. "
+            "Its rows and columns must be the same training rows, treated alike."
         )

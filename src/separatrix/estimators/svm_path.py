@@ -74,7 +74,8 @@ def held_out_scores(
             done += 1
     if done < len(costs):
         if len(pairs) > 1:
-            space.share(len(sample.rows) ** 2 * len(costs), 1, is_exact=len(pairs[0].rows) <= SMALL)
+            entries, workers = len(sample.rows) ** 2 * len(costs), min(len(pairs), pool.width())
+            space.share(entries, workers, is_exact=len(pairs[0].rows) <= SMALL)
         for fits in _one_by_one(svc, space, pairs, costs[done:]):
             is_sound = all(fit.gap <= svc.tol for fit in fits)
             yield combined([space.scores(fit, origin.out) for fit in fits]) if is_sound else None

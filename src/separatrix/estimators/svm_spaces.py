@@ -30,7 +30,7 @@ class PairFit:
     #: y·f(x) for each row, and roughly its rounding error.
     margins: Floats
     noise: float
-    #: ‖β‖, in the space of the fit.
+    #: ‖β‖, in the space of the fit, or NaN where the kernel has proved to be indefinite.
     norm: float
     gap: float
     status: Status
@@ -175,6 +175,7 @@ class KernelSpace(Space):
             )
         with np.errstate(all="ignore"):
             squared_norm = float(found.coef @ (found.scores - found.intercept))
+            rounding = (1e-9 + 10 * found.noise) * float(np.abs(found.coef).sum())
         return PairFit(
             pair,
             cost,
@@ -182,7 +183,7 @@ class KernelSpace(Space):
             intercept=found.intercept,
             margins=pair.sign * found.scores,
             noise=found.noise,
-            norm=math.sqrt(max(0.0, squared_norm)),
+            norm=math.nan if squared_norm < -rounding else math.sqrt(max(0.0, squared_norm)),
             gap=found.gap,
             status=found.status,
             steps=found.steps,

@@ -10,7 +10,7 @@ import numpy as np
 from separatrix.linalg.arrays import Bools, Floats, Ints
 from separatrix.linalg.kernel_matrix import DEAR, KernelMatrix, StoredKernel, padded
 
-_FEW = 96
+_FEW_OTHERS = 96
 
 
 class ActiveKernel:
@@ -56,6 +56,7 @@ class ActiveKernel:
 
     def _is_worth_copying(self, chosen: Ints) -> bool:
         """Copying reads most of each column from memory, while symmetry halves computing."""
+        # In cycles for each entry, as the matrix's own cost is.
         hit_rate = np.count_nonzero(self._slot[chosen] >= 0) / len(chosen)
         copy_cost = 2 + min(len(self._rows) / len(chosen), 16) * self._memory.itemsize / 3
         return bool(hit_rate * copy_cost < (hit_rate - 0.4) * self._matrix.cost)
@@ -82,7 +83,8 @@ class ActiveKernel:
         missing = chosen[self._slot[chosen] < 0]
         wanted, others = missing[needed_again[missing]], missing[~needed_again[missing]]
         # A few others come along, since they would not repay a second pass over the rows.
-        missing = (np.concatenate([wanted, others]) if len(others) < _FEW else wanted)[: len(spare)]
+        missing = np.concatenate([wanted, others]) if len(others) < _FEW_OTHERS else wanted
+        missing = missing[: len(spare)]
         if len(missing):
             slots = spare[: len(missing)]
             evicted = self._owner[slots]
@@ -91,6 +93,7 @@ class ActiveKernel:
             self._matrix.fill(self._rows[missing], self._rows, self._columns, slots)
 
     def keep_only(self, kept: Ints) -> None:
+        """Narrow to these ascending positions, and shorten their cached columns in place."""
         self._rows, old_length = self._rows[kept], len(self._rows)
         if not self._is_caching:
             return

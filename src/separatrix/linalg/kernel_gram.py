@@ -21,6 +21,7 @@ _FEW_ROWS, _FEW_DEAR_ROWS = 1100, 4500
 class Gram:
     """A matrix that the user supplies, as values or as a function. It has one precision."""
 
+    #: Whether several problems, perhaps on several threads, use the matrix.
     _is_shared = False
     #: The most rows whose block is computed whole, and the last such rows with their block.
     _most_stored = _FEW_ROWS
@@ -38,7 +39,10 @@ class Gram:
         return self._matrix
 
     def stored(self, matrix: KernelMatrix, rows: Ints) -> KernelMatrix | None:
-        """K[rows, rows] in memory, from `exact` or `rough`, if the rows are few enough."""
+        """K[rows, rows] in memory, from `exact` or `rough`, if the rows are few enough.
+
+        A lone problem gets the same block again, since a budget solves it at many costs.
+        """
         fits = len(rows) ** 2 * matrix.dtype.itemsize <= self.cache_bytes
         if self._is_shared:
             return StoredKernel(matrix.square(rows)) if fits and len(rows) <= _FEW_ROWS else None

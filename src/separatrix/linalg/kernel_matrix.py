@@ -1,4 +1,4 @@
-"""The products that a solver needs from a kernel matrix, which is never formed whole."""
+"""The products that a solver needs from a kernel matrix, however its values are come by."""
 
 import math
 from abc import ABC, abstractmethod
@@ -40,6 +40,8 @@ class KernelMatrix(ABC):
 
     def block(self, rows: Ints, columns: Ints) -> Floats:
         block = np.empty((len(rows), len(columns)), self.dtype)
+        # Strided indices would have every tile compiled a second time.
+        rows, columns = np.ascontiguousarray(rows), np.ascontiguousarray(columns)
         self.fill(rows, columns, block, np.arange(len(rows)))
         return block
 

@@ -19,6 +19,7 @@ _OPTIMAL, _PAUSED, _UNBOUNDED = range(3)
 _OPERATIONS_PER_CALL = 300_000_000
 _STEPS_PER_ROW = 40
 _MOST_REFINEMENTS = 4
+_ROWS_PER_COPY = 256
 
 
 def finish(block: Floats, target: Floats, coef: Floats, lower: Floats, upper: Floats) -> Status:
@@ -36,11 +37,7 @@ def finish(block: Floats, target: Floats, coef: Floats, lower: Floats, upper: Fl
     while steps < _STEPS_PER_ROW * size + 100:
         pool.checkpoint()
         # Each call starts from fresh residuals, which also refines away the last one's rounding.
-        support = np.flatnonzero(coef)
-        rows = block[support, :size]
-        residual = target - coef[support] @ rows
-        squares = target**2 + coef[support] ** 2 @ np.square(rows, out=rows)
-        noise = 3 * EPSILON * np.sqrt(squares)
+        residual, noise = _residuals(block, target, coef)
         outcome, n_basic, taken = _pivot(
             block, shift, factor, basis, n_basic, residual, noise, coef, lower, upper
         )
@@ -51,6 +48,17 @@ def finish(block: Floats, target: Floats, coef: Floats, lower: Floats, upper: Fl
         if outcome == _OPTIMAL and (taken == 1 or refinements == _MOST_REFINEMENTS):
             return Status.CONVERGED
     return Status.STALLED
+
+
+def _residuals(block: Floats, target: Floats, coef: Floats) -> tuple[Floats, Floats]:
+    """target − Kc, and about the rounding error in each, without copying the whole block."""
+    support, residual, squares = np.flatnonzero(coef), target.copy(), target**2
+    for start in range(0, len(support), _ROWS_PER_COPY):
+        some = support[start : start + _ROWS_PER_COPY]
+        rows = block[some, : len(coef)]
+        residual -= coef[some] @ rows
+        squares += coef[some] ** 2 @ np.square(rows, out=rows)
+    return residual, 3 * EPSILON * np.sqrt(squares)
 
 
 @compiled

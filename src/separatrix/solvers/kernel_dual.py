@@ -46,6 +46,7 @@ class Dual:
         self.all_norms = np.zeros(len(rows))
         #: The largest of those among the latest support vectors.
         self.reach = 0.0
+        #: Rounds so far, and those of them in which SMO was too slow to finish.
         self.steps = self.stiff_rounds = 0
         #: The last round's share of the objective.
         self.gain = 0.0
@@ -80,6 +81,7 @@ class Dual:
             self._rescale()
         self.objective = float(self.all_coef @ (self.sign + self.all_residual)) / 2
         self.noise = self.peak_noise = 0.0
+        #: Rounds in a row that improved neither the objective nor the violation.
         self.idle_rounds, self.least_violation = 0, math.inf
         self._estimate_noise()
         self._activate_all()
@@ -107,11 +109,14 @@ class Dual:
         self.lower, self.upper = self.all_lower, self.all_upper
         #: Groups of rows, each with the coefficients for which its residuals hold.
         self.shelves: list[tuple[Ints, Floats]] = []
+        #: The last round's free coefficients, as positions among the active rows.
         self.recent: Ints = self.active[:0]
         self.kernel.restart(self.places)
 
     def become_exact(self) -> None:
         del self.matrix, self.kernel  # Before their successors are allocated.
+        if not math.isfinite(self.noise + self.objective):  # Float32 overflowed, so start afresh.
+            self.all_coef[:] = self.all_norms[:] = self.reach = 0.0
         self._work_on(self.gram.exact())
         self._recompute()
 
@@ -130,7 +135,8 @@ class Dual:
 
     def assess(self) -> Assessment:
         found = assess(self.residual, self.coef, self.lower, self.upper, self.reach * self.reach)
-        self.comfort = found.comfort_by_side
+        #: The latest assessment's, which narrows with the active rows.
+        self._comfort_by_side = found.comfort_by_side
         return found
 
     def gap(self, found: Assessment, noise: float = 0.0) -> float:
@@ -139,7 +145,7 @@ class Dual:
             return math.inf
         excess = found.excess
         if noise:
-            in_doubt = self.comfort.min(axis=0) < 2 * noise
+            in_doubt = found.comfort < 2 * noise
             excess += noise * (self.upper - self.lower)[in_doubt].sum() / 2
         # With a large cost, a better primal point is this one stretched until no margin is short.
         violation = max(found.violation, 0.0) + 4 * noise
@@ -159,7 +165,7 @@ class Dual:
         """The typical error of the residuals that matter, which are those nearest the margin."""
         if self.is_rough and self.all_coef.any():
             count = min(max(found.n_free, _AUDITED_ROWS), len(self.rows))
-            near = np.sort(np.argpartition(self.comfort.min(axis=0), count - 1)[:count])
+            near = np.sort(np.argpartition(found.comfort, count - 1)[:count])
             probes, support = near[:: -(-count // _AUDITED_ROWS)], np.flatnonzero(self.all_coef)
             scores = self.gram.audit(self.rows[probes], self.rows[support], self.all_coef[support])
             errors = self.sign[probes] - scores - self.all_residual[probes]
@@ -167,9 +173,10 @@ class Dual:
         return self.noise
 
     def shelve_settled_rows(self, found: Assessment) -> None:
+        """Stop updating rows far from moving or, if updates are cheap, just propose the others."""
         if len(self.active) <= 2 * _SMALLEST_SET or self.proposal is not None or not self.objective:
             return
-        is_settled = np.minimum(*self.comfort) > found.violation / 2
+        is_settled = found.comfort > found.violation / 2
         if np.count_nonzero(is_settled) < len(self.active) / 5:
             return
         if self.kernel.has_room_for(found.n_free) and not self.stiff_rounds:
@@ -182,7 +189,7 @@ class Dual:
         self.all_residual[shelved] = self.residual[is_settled]
         self.shelves.append((shelved, self.all_coef.copy()))
         self.recent = np.searchsorted(kept, self.recent)
-        self.active, self.comfort = self.active[kept], self.comfort[:, kept]
+        self.active, self._comfort_by_side = self.active[kept], found.comfort_by_side[:, kept]
         self.coef, self.residual = self.coef[kept], self.residual[kept]
         self.lower, self.upper = self.lower[kept], self.upper[kept]
         self.kernel.keep_only(kept)
@@ -197,13 +204,15 @@ class Dual:
         if is_cheap or len(self.active) <= 1.25 * size:
             return np.arange(len(self.active))
         kept = self.recent[: size // 2]
-        self.comfort[:, kept] = np.inf
+        comfort = self._comfort_by_side
+        comfort[:, kept] = np.inf
         count = (size - len(kept)) // 2
         # The sides alternate, so that float32 sums over the set cancel as they go.
-        worst = np.argpartition(self.comfort, count)[:, :count].T
-        return np.concatenate([worst[self.comfort[_SIDES, worst] < np.inf], kept])
+        worst = np.argpartition(comfort, count)[:, :count].T
+        return np.concatenate([worst[comfort[_SIDES, worst] < np.inf], kept])
 
-    def improve(self, found: Assessment, is_last: bool) -> None:
+    def improve(self, found: Assessment, to_full_precision: bool) -> None:
+        """Take one round: solve on a working set, and update the active rows' residuals."""
         proposal, self.proposal = self.proposal, None
         chosen = self._working_set(found.n_free) if proposal is None else proposal
         is_whole = len(chosen) == len(self.active)
@@ -216,19 +225,18 @@ class Dual:
         is_outline = proposal is not None and is_whole and len(chosen) > 2 * _SMALLEST_SET
         # Precision is wasted while rows outside the working set still have their say.
         share = 0.003 if is_whole or proposal is not None else 0.1
-        if is_last and is_whole and not is_outline:
+        if to_full_precision and is_whole and not is_outline:
             share = 0.0
         enough = max(share * found.violation, self.floor / 2)
         problem = block, residual, after, lower, upper, enough
         # An exact solution is worth its cost only if the free coefficients fit in one set.
-        fits = found.n_free <= _LARGEST_STIFF_SET
+        can_finish = found.n_free <= _LARGEST_STIFF_SET
         if is_outline:
             smo.improve(*problem, _OUTLINE_STEPS_PER_ROW * len(chosen))
-        elif (status := solve_block(*problem, may_pivot=fits and not self.is_rough)) and fits:
-            self.stiff_rounds += 1
-            self.is_unbounded = status is Status.UNBOUNDED
-            # If even exact solutions keep leaving violations, the estimate of noise is low.
-            self.noise_multiple *= 1.5 if self.gain < 1e-8 and not self.is_rough else 1.0
+        else:
+            status = solve_block(*problem, may_pivot=can_finish and not self.is_rough)
+            if status is not None and can_finish:
+                self._note_stiff_round(status)
 
         norms = self.all_norms[self.active[chosen]] = np.sqrt(np.abs(block.diagonal()))
         self.reach = float(norms[after != 0].max(initial=0.0))
@@ -238,6 +246,13 @@ class Dual:
             self.least_violation = 0.9 * found.violation
         self.idle_rounds = 0 if is_progress else self.idle_rounds + 1
         self.steps += 1
+
+    def _note_stiff_round(self, status: Status) -> None:
+        self.stiff_rounds += 1
+        self.is_unbounded = status is Status.UNBOUNDED
+        if self.gain < 1e-8 and not self.is_rough:
+            # If even exact solutions keep leaving violations, the estimate of noise is low.
+            self.noise_multiple *= 1.5
 
     def _move(self, chosen: Ints, after: Floats) -> float:
         """Set these coefficients, and return the relative gain in the objective."""

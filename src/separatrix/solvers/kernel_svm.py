@@ -78,14 +78,20 @@ def solve_kernel_svm(
                 return _solution(dual, found, math.inf, status)
             elif not (is_close or is_stuck) and dual.steps < limit:
                 dual.shelve_settled_rows(found)
-                dual.improve(found, is_last=aim == 0)
+                dual.improve(found, to_full_precision=aim == 0)
             elif not dual.refresh():
-                gap = dual.gap(found, dual.measure_noise(found))
-                if gap <= tol or dual.steps >= limit or (is_stuck and not dual.is_rough):
-                    failure = Status.STALLED if is_stuck else Status.OUT_OF_STEPS
-                    return _solution(dual, found, gap, Status.CONVERGED if gap <= tol else failure)
-                if dual.is_rough and (is_stuck or gap - dual.gap(found) > 0.8 * tol):
+                # Every residual is up to date, so the gap can be judged with their rounding.
+                noise = dual.measure_noise(found)
+                sure_gap = dual.gap(found, noise)
+                is_done = is_close and sure_gap <= tol
+                is_hopeless = not is_done and (is_stuck or sure_gap - gap > 0.8 * tol)
+                if dual.is_rough and (noise > tol or is_hopeless) and dual.steps < limit:
                     dual.become_exact()
+                elif sure_gap <= tol:
+                    return _solution(dual, found, sure_gap, Status.CONVERGED)
+                elif is_stuck or dual.steps >= limit:
+                    failure = Status.STALLED if is_stuck else Status.OUT_OF_STEPS
+                    return _solution(dual, found, sure_gap, failure)
                 else:
                     aim /= 3
 
