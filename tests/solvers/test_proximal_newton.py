@@ -1,3 +1,4 @@
+import awkward
 import numpy as np
 import pytest
 from scipy import sparse
@@ -87,3 +88,10 @@ def test_running_out_of_steps_is_reported(max_iter):
     with pytest.warns(ConvergenceWarning, match="max_iter"):
         model = sx.LogisticRegression(l1_ratio=1, max_iter=max_iter).fit(X, labels(X, 2, rng))
     assert model.n_iter_ == max_iter
+
+
+@pytest.mark.parametrize("seed", [1192, 1576, 1748, 2060])
+def test_damped_steps_on_sparse_columns_converge(seed):
+    problem = awkward.awkward_problem(seed, (2, 60), 3)
+    model = sx.LogisticRegression(problem.C if np.isfinite(problem.C) else 1, l1_ratio=1)
+    assert model.fit(problem.stored, problem.y, problem.weight).converged_

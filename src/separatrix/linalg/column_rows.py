@@ -41,6 +41,11 @@ class ColumnRows:
         self._places = store.places(columns)
         self._arrays = *store.arrays, store.shift, self._places
 
+    @property
+    def share(self) -> float:
+        """How much of the matrix these columns hold."""
+        return int(self._store.lengths(self._places).sum()) / max(1, self._whole.matrix.stored)
+
     def expand(self, coef: Floats, caution: float = 0.0) -> Expansion:
         loss, shape = self.loss, (self.loss.k, self.count)
         scores, curvature, gradient = np.empty(shape), np.empty(shape), np.empty(coef.shape)

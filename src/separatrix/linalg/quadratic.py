@@ -15,6 +15,7 @@ from separatrix.linalg.arrays import Floats, Ints
 from separatrix.linalg.jit import compiled, lean
 
 _MOST_ROUNDS = 50
+_SMALL_FACTOR = 32
 _WORK_PER_CALL = 200_000_000
 
 
@@ -40,14 +41,15 @@ def minimise_quadratic(
 
 def _solve_support(hessian: Floats, terms: Floats, coef: Floats, slope: Floats) -> bool:
     """Go to the minimum among the non-zero coefficients, or say that a new factor is needed."""
-    support = ((coef != 0) | (terms[3] == 0)).nonzero()[0]
-    if not len(support):
+    support = np.empty(len(coef), np.intp)
+    if not (size := _find_support(coef, terms, support)):
         return True
-    block = np.empty((len(support), len(support)))
-    _gather(hessian, terms[2], support, block)
-    factor = cholesky.factorise(block)
-    factor = cholesky.factorise_damped(block) if factor is None else factor
-    return _descend_support(hessian, terms, coef, slope, support, factor.T)
+    support, block = support[:size], np.empty((size, size))
+    _gather(hessian, terms, support, block)
+    upper: Floats = block.copy() if size <= _SMALL_FACTOR else block
+    if upper is block or not _factorise(upper):
+        upper = cholesky.factorise_damped(block).T
+    return _descend_support(hessian, terms, coef, slope, support, upper)
 
 
 @lean
@@ -95,11 +97,37 @@ def _sweep(
 
 
 @lean
-def _gather(hessian: Floats, ridge: Floats, support: Ints, block: Floats) -> None:
+def _find_support(coef: Floats, terms: Floats, support: Ints) -> int:
+    size = 0
+    for j in range(len(coef)):
+        support[size] = j
+        size += (coef[j] != 0) | (terms[3, j] == 0)
+    return size
+
+
+@lean
+def _factorise(upper: Floats) -> bool:
+    """Cholesky's method in place, for matrices so small that a call to LAPACK would dominate."""
+    size, one = np.uint64(len(upper)), np.uint64(1)
+    for a in range(size):
+        if not upper[a, a] > 0:
+            return False
+        unit = 1 / math.sqrt(upper[a, a])
+        for b in range(a, size):
+            upper[a, b] *= unit
+        for below in range(a + one, size):
+            factor = upper[a, below]
+            for b in range(below, size):
+                upper[below, b] -= factor * upper[a, b]
+    return True
+
+
+@lean
+def _gather(hessian: Floats, terms: Floats, support: Ints, block: Floats) -> None:
     for a in range(len(support)):
         for b in range(len(support)):
             block[a, b] = hessian[support[a], np.uint64(support[b])]
-        block[a, a] += ridge[support[a]] + 1e-13 * block[a, a]
+        block[a, a] += terms[2, support[a]] + 1e-13 * block[a, a]
 
 
 @compiled

@@ -140,7 +140,8 @@ def _first_guess(problem: Problem, X: Matrix, units: Units) -> tuple[Floats, flo
 
 def _gentle_start(problem: Problem, units: Units, is_squared: bool) -> tuple[Floats, float, float]:
     """Newton's method is slow on a stiff problem. A wide corner or a strong ridge softens it."""
-    rows, coef = problem.rows, np.zeros(problem.rows.shape)
+    rows = problem.rows
+    coef: Floats = np.zeros(rows.shape)
     squared_length = len(units.scale) * float(np.median(units.scale)) ** 2
     softening = min(rows.loss.total_weight / rows.count * squared_length / 100, 1e16)
     if not is_squared:

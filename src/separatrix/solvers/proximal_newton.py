@@ -37,8 +37,9 @@ def minimise(problem: Problem, start: Expansion, stopping: Stopping) -> Solution
         watched[0] = True
         columns = watched.nonzero()[0]
         rows = ColumnRows(problem.rows, store, columns[1:] - 1)
-        # While many columns are waiting, it is no use to polish the fit without them.
-        enough = 3 * outside if outside > 1e-4 and len(columns) <= p else 0.0
+        # While many columns are waiting, it is no use to polish the fit without them. The cheaper
+        # these steps are beside a pass, the more it takes to interrupt them.
+        enough = 3 * outside if outside * rows.share > 1e-4 and len(columns) <= p else 0.0
         solution, at = descent.run(*_narrowed(problem, at, rows, columns), at.coef.size, enough)
         if len(columns) > p:
             return solution
@@ -116,8 +117,9 @@ class _Descent:
         terms[0], terms[1], terms[2], terms[3] = at.coef, at.gradient, problem.ridge, problem.lasso
         terms = terms.reshape(4, -1).compress(chosen.ravel(), 1)
         if self._damping:
-            terms[1] -= self._damping * terms[0]
-            terms[2] += self._damping
+            damping = self._damping * (terms[3] > 0)  # Sweeps need the intercepts to be free.
+            terms[1] -= damping * terms[0]
+            terms[2] += damping
         proposal[chosen], fall = self._minimise_model(problem.rows, at, chosen, terms, rough)
         if self._damping and fall <= self._stopping.tol * self._objective:
             self._damping = 0.0  # Only the true model can vouch for so small a gap.
@@ -170,12 +172,22 @@ class _Descent:
                 self._objective = reached
                 if length == 1:
                     self._damping /= 4
+                    if objective - reached > 1.05 * fall > 0.03 * objective:
+                        return self._lengthened(problem, at, trial)
                 elif length < 0.3 and self._gap > 1e-8:
                     squared_step = float(np.sum((proposal - at.coef) ** 2)) + 1e-300
                     self._damping = max(2 * self._damping, 0.2 * fall / length / squared_step)
                 return trial
             length *= 0.5 if reached < 2 * objective else 0.05
         return None
+
+    def _lengthened(self, problem: Problem, at: Expansion, trial: Expansion) -> Expansion:
+        """Curvature falls as the classes come apart, so early steps stop short."""
+        coef = trial.coef + 0.7 * (trial.coef - at.coef)
+        further = problem.expand(coef * (coef * trial.coef > 0), self._gap / 10)
+        if (reached := problem.objective(further)) < self._objective:
+            self._objective, trial = reached, further
+        return trial
 
 
 def _working_set(problem: Problem, at: Expansion, room: int, brink: float) -> Bools:
