@@ -148,10 +148,8 @@ def _parts_overspend(space: Space, pair: Pair, budget: float, effort: Effort) ->
 
     One boundary for all can do no better, and the parts are far quicker to fit at a huge cost.
     """
-    order, n_parts = (
-        np.argsort(pair.sign, kind="stable"),
-        math.ceil(len(pair.rows) / _ROWS_PER_PART),
-    )
+    order = np.argsort(pair.sign, kind="stable")
+    n_parts = math.ceil(len(pair.rows) / _ROWS_PER_PART)
     spent = 0.0
     for index in range(n_parts):
         part = pair.subset(order[index::n_parts])
@@ -168,6 +166,7 @@ def _search(
     """Return the fits that came nearest to the budget from each side."""
     closeness = _ROUNDING if len(pair.rows) <= SMALL else effort.tol / 20
     inner = replace(effort, tol=max(min(closeness, effort.tol) / 1000, _ROUNDING))
+    # By whether the fit is affordable.
     nearest: dict[bool, PairFit] = {}
     latest, typical = start, space.typical_cost(pair)
     has_tried_parts = len(pair.rows) <= SMALL
@@ -178,12 +177,8 @@ def _search(
         is_rising = nearest and latest and latest.linear is None and latest.cost < cost
         if is_rising and latest and latest.noise > _MOST_NOISE:
             return None
-        if (
-            is_rising
-            and cost > _SLOW_COST * typical
-            and True not in nearest
-            and not has_tried_parts
-        ):
+        may_be_infeasible = cost > _SLOW_COST * typical and True not in nearest
+        if is_rising and may_be_infeasible and not has_tried_parts:
             has_tried_parts = True
             if _parts_overspend(space, pair, budget, effort):
                 return None
