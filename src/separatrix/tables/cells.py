@@ -27,6 +27,13 @@ _CURRENCY = (
     r"(?:(?:US|CA|AU|NZ|HK|[ACRS])?\$|[€£¥₹₩₽₺₪฿]|\b(?:USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD"
     r"|SEK|NOK|DKK|PLN|CZK|HUF|BRL|MXN|ZAR|kr|zł|Kč|Ft|Fr)\b\.?)"
 )
+#: The commonest ways to write an amount and a date, which need none of the slower clean-up.
+_NEAT_AMOUNTS = {
+    **{sign: f"^-?[{sign}][0-9.,]+$" for sign in "$€£"},
+    **{sign: f"^-?[0-9.,]+{sign}$" for sign in ("%", "")},
+}
+_LONG = 1000
+_NEAT_DATE = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[ T][0-9]{2}:[0-9]{2}:[0-9]{2})?$"
 _UNAMBIGUOUS_DAYS = (
     *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y"),
     *("%d-%B-%y", "%d %B %y"),
@@ -159,11 +166,29 @@ def numbers(text: pl.Series, notation: Notation) -> pl.Series:
 
 def units(text: pl.Series) -> pl.Series:
     """Each cell's currency or percent sign."""
+    if (sign := _neat_sign(text)) is not None:
+        each = pl.when(pl.first().is_not_null()).then(pl.lit(sign or None, pl.String))
+        return text.to_frame().select(each).to_series()
     return text.str.extract(f"({_CURRENCY}|%)")
 
 
 def usual_unit(signs: pl.Series) -> str | None:
-    return signs.drop_nulls().mode().sort()[0] if signs.count() else None
+    known = signs.drop_nulls()
+    if known.is_empty():
+        return None
+    return known[0] if (known == known[0]).all() else known.mode().sort()[0]
+
+
+def _neat_sign(text: pl.Series) -> str | None:
+    """The sign, or "", of a long column whose cells are all digits and marks with that sign."""
+    if text.count() < _LONG:
+        return None
+    sign = text.drop_nulls()[0].strip("-0123456789.,")
+    return sign if sign in _NEAT_AMOUNTS and _all_match(text, _NEAT_AMOUNTS[sign]) else None
+
+
+def _all_match(text: pl.Series, pattern: str) -> bool:
+    return all(cells.str.contains(pattern).all() for cells in (text.head(64), text))
 
 
 def marks_needed(text: pl.Series) -> dict[str, pl.Series]:
@@ -175,11 +200,14 @@ def marks_needed(text: pl.Series) -> dict[str, pl.Series]:
 def _readings(text: pl.Series) -> list[pl.Series]:
     """The numbers if a point is the decimal mark, and if a comma is."""
     cell = pl.col("cell")
-    wordless = text.to_frame("cell").select(pl.when(~cell.str.contains("[A-Za-z]{4}")).then(cell))
-    if not wordless["cell"].count():
-        return [wordless["cell"].cast(pl.Float64)] * 2
-    bare = wordless.select(_bare(cell))
-    return bare.select(_with_mark(cell, mark).alias(mark) for mark in ".,").get_columns()
+    if (sign := _neat_sign(text)) is not None:
+        bare, spacers = text.str.replace(sign, "", literal=True).to_frame("cell"), ""
+    else:
+        bare = text.to_frame("cell").select(pl.when(~cell.str.contains("[A-Za-z]{4}")).then(cell))
+        if not bare["cell"].count():
+            return [bare["cell"].cast(pl.Float64)] * 2
+        bare, spacers = bare.select(_bare(cell)), "'’ "
+    return bare.select(_with_mark(cell, mark, spacers).alias(mark) for mark in ".,").get_columns()
 
 
 def _bare(cell: pl.Expr) -> pl.Expr:
@@ -197,22 +225,28 @@ def _bare(cell: pl.Expr) -> pl.Expr:
     )
 
 
-def _with_mark(cell: pl.Expr, mark: str) -> pl.Expr:
+def _with_mark(cell: pl.Expr, mark: str, spacers: str) -> pl.Expr:
+    """Thousands may be grouped by the other mark, or by any of `spacers`."""
     other = "," if mark == "." else "."
-    group = f"[{other}'’ ]"
+    group = f"[{other}{spacers}]"
     grouped = rf"^[+-]?[1-9]\d{{0,2}}(({group}\d{{2}})*{group}\d{{3}})+([{mark}]\d*)?$"
     ungrouped = (
         pl.when(cell.str.contains(grouped))
-        .then(cell.str.replace_all(group, ""))
+        .then(cell.str.replace_all(group if spacers else other, "", literal=not spacers))
         .when(~cell.str.contains(other, literal=True))
         .then(cell)
     )
-    number = ungrouped.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-    return number.fill_nan(None)
+    pointed = ungrouped.str.replace(",", ".", literal=True) if mark == "," else ungrouped
+    return pointed.cast(pl.Float64, strict=False).fill_nan(None)
 
 
 def days(text: pl.Series, date_format: str | None) -> pl.Series:
     """Days since 1970, in UTC. A date such as 01/02/2024 is read only by `date_format`."""
+    if date_format is None and text.count() >= _LONG and _all_match(text, _NEAT_DATE):
+        between = text.drop_nulls()[0][10:11]
+        result = _days_by(text, "%Y-%m-%d" + (between and f"{between}%H:%M:%S"))
+        if result.count() == text.count():
+            return result
     text = text.str.strip_chars()
     result = pl.repeat(None, len(text), dtype=pl.Float64, eager=True)
     if date_format is not None:

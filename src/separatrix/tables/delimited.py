@@ -133,8 +133,6 @@ class _Parser:
         self.line = self.first_line = line
         self.schema = dict.fromkeys([*columns, _SURPLUS], pl.String)
         self.spare = [f"{_SURPLUS}{position}" for position in range(len(columns) + 1, width)]
-        stop = f"\\x{ord(separator):02x}"
-        self.standard = rf'\A(?:(?:"(?:[^"]|"")*"|[^"{stop}\n]*)[{stop}\n])*\z'
 
     def batches(self, block: str) -> Iterator[Batch]:
         n_rows = 0
@@ -143,10 +141,7 @@ class _Parser:
             block, following = _move_open_quote(block, following)
             if not following:
                 block = block.rstrip("\n") + "\n"
-            is_standard = self.separator != " " and (
-                '"' not in block or pl.Series([block]).str.contains(self.standard).item()
-            )
-            if is_standard and (parsed := self._parse_standard(block)):
+            if self.separator != " " and (parsed := self._parse_standard(block)):
                 frame, lines = parsed
             else:
                 frame, lines, following = self._parse_forgivingly(block, following)
@@ -169,8 +164,10 @@ class _Parser:
             block = following
 
     def _parse_standard(self, block: str) -> tuple[pl.DataFrame, pl.Series] | None:
-        """None if a row has more cells than there is room for."""
+        """None if a quote is out of place, or a row has more cells than there is room for."""
         content = block.encode()
+        if '"' in block and not _quotes_are_standard(content, self.separator):
+            return None
         try:
             frame = pl.read_csv(
                 content,
@@ -220,6 +217,18 @@ class _Parser:
                 f"any cell that holds {self.separator!r}, or name the extra column."
                 + (from_r if lines[row] == self.first_line else "")
             )
+
+
+def _quotes_are_standard(content: bytes, separator: str) -> bool:
+    """Whether quotes come in pairs, each touching the ends of its cell or the next pair."""
+    text = np.frombuffer(content, np.uint8)
+    quotes = np.flatnonzero(text == ord('"'))
+    if len(quotes) % 2 or not content.endswith(b"\n"):
+        return False
+    may_touch = np.zeros(256, bool)
+    may_touch[list(f'"\n{separator}'.encode())] = True
+    # Before the first byte comes, by wrapping round, the last line's end.
+    return bool(may_touch[text[quotes[::2] - 1]].all() and may_touch[text[quotes[1::2] + 1]].all())
 
 
 def _move_open_quote(block: str, following: str) -> tuple[str, str]:
