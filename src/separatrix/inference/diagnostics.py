@@ -46,12 +46,16 @@ def leave_one_out(sample: Sample, root: Floats | None = None) -> LeftOut:
 
 def squared_pearson(sample: Sample) -> Floats:
     """Each observation's term in Pearson's χ²."""
-    probability = sample.probability
-    terms = sample.likelihood.observed - probability
-    terms *= terms
-    with np.errstate(over="ignore"):
-        np.divide(terms, probability, out=terms, where=probability > 0)
-        return terms.sum(axis=0) * sample.weight_per_copy
+    result = sample.likelihood.weight / sample.copies
+
+    def fill(rows: slice, probability: Floats) -> None:
+        terms = np.square(sample.likelihood.observed_in(rows) - probability)
+        with np.errstate(over="ignore"):
+            np.divide(terms, probability, out=terms, where=probability > 0)
+            result[rows] *= terms.sum(axis=0)
+
+    sample.each_block(fill)
+    return result
 
 
 def influence(sample: Sample) -> Table:

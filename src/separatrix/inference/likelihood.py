@@ -125,7 +125,10 @@ class Likelihood:
     @cached_property
     def observed(self) -> Floats:
         """The share of each class in each row."""
-        target = self.loss.target
+        return self.observed_in(slice(None))
+
+    def observed_in(self, rows: slice) -> Floats:
+        target = self.loss.target[rows]
         if self.loss.k == 1:
             return np.array([1 - target, target])
         return (np.arange(self.loss.k)[:, None] == target).astype(float)

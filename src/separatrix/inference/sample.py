@@ -121,15 +121,19 @@ class Sample:
 
     @cached_property
     def probability(self) -> Floats:
-        scores, shift = self.scores, self.likelihood.shift
-        probability = np.empty((len(scores) + 1, len(self.rows)))
-
-        def fill(span: tuple[int, int]) -> None:
-            rows = np.s_[:, span[0] : span[1]]
-            probability[rows] = softmax(scores[rows], None if shift is None else shift[rows])[0]
-
-        pool.run(fill, pool.spans(len(self.rows), (1 << 16) // len(probability)))
+        probability = np.empty((len(self.scores) + 1, len(self.rows)))
+        self.each_block(lambda rows, block: np.copyto(probability[:, rows], block))
         return probability
+
+    def each_block(self, task: Callable[[slice, Floats], None]) -> None:
+        """Give `task` each block of rows, and its probabilities while they are in the cache."""
+        scores, shift = self.scores, self.likelihood.shift
+
+        def visit(span: tuple[int, int]) -> None:
+            rows = slice(*span)
+            task(rows, softmax(scores[:, rows], None if shift is None else shift[:, rows])[0])
+
+        pool.run(visit, pool.spans(len(self.rows), (1 << 16) // (len(scores) + 1)))
 
     def residuals(self) -> Floats:
         """Each observation's weighted residual in each equation."""

@@ -29,9 +29,9 @@ class FormulaInference(Inference):
         rows, encoding = known.rows, model.encoding
         design = design or rows.encode_all(encoding)
         super().__init__(
-            model.estimator,
+            training.numbered(model.estimator, model.response),
             design.X,
-            **training.fit_arguments(rows, design),
+            **training.row_arguments(rows, design),
             names=encoding.names,
             terms={term.label: term.span for term in encoding.terms},
             classes=rows.response.classes,

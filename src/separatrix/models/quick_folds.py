@@ -30,12 +30,12 @@ def held_out(model: "Model", rows: Dataset, cuts: Sequence[Cut]) -> dict[int, Pr
     if design.notes.noted.any():
         return {}
     given = map(
-        training.fit_arguments(rows, design).get, ("y", "sample_weight", "offset", "trials")
+        training.row_arguments(rows, design).get, ("y", "sample_weight", "offset", "trials")
     )
     outs = [np.sort(out) for _, out in cuts]
     with pool.threads(fitted.n_jobs):
         try:
-            sample = gather(fitted, design.X, *given)
+            sample = gather(training.numbered(fitted, model.response), design.X, *given)
         except DataError:  # These are other rows.
             return {}
         if sample.delicate or sample.root.shape[1] < len(sample.estimate):

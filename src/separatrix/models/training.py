@@ -1,5 +1,6 @@
 """Fit an estimator to a dataset's rows, and keep the record of how that went."""
 
+import copy
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -25,11 +26,20 @@ def estimator_labels(response: Response) -> np.ndarray:
     return labels.to_numpy() if is_usable else np.arange(len(labels))
 
 
-def fit_arguments(rows: Dataset, design: Design) -> dict[str, Any]:
-    """What `fit` and `Inference` take besides X."""
-    y = each(estimator_labels(rows.response).take, rows.y) if rows.trials is None else rows.y
-    given = {"y": y, "sample_weight": rows.weight, "offset": design.offset, "trials": rows.trials}
-    return {name: value for name, value in given.items() if value is not None}
+def row_arguments(rows: Dataset, design: Design) -> dict[str, Any]:
+    """What `fit` and `Inference` take besides X, with the classes as 0, 1, ..."""
+    given = {"sample_weight": rows.weight, "offset": design.offset, "trials": rows.trials}
+    return {"y": rows.y} | {name: value for name, value in given.items() if value is not None}
+
+
+def numbered(fitted: Any, response: Response) -> Any:
+    """A copy whose classes are 0, 1, ..., so that no label of text need be looked up again."""
+    codes = {label: code for code, label in enumerate(estimator_labels(response).tolist())}
+    twin = copy.copy(fitted)
+    twin.classes_ = np.array([codes[label] for label in fitted.classes_.tolist()])
+    if isinstance(fitted.class_weight, Mapping):
+        twin.class_weight = {codes[label]: w for label, w in fitted.class_weight.items()}
+    return twin
 
 
 def configured(
@@ -43,7 +53,9 @@ def configured(
         parameters["gamma"] = 1 / encoding.width
     if isinstance(parameters["class_weight"], Mapping):
         parameters["class_weight"] = class_weights(parameters["class_weight"], rows.response)
-    arguments = fit_arguments(rows, design)
+    arguments = row_arguments(rows, design)
+    if rows.trials is None:  # A fit's messages name the classes.
+        arguments["y"] = each(estimator_labels(rows.response).take, rows.y)
     if isinstance(template, LogisticRegression):
         parameters["fit_intercept"] = encoding.needs_intercept
         arguments["feature_names"] = encoding.names
