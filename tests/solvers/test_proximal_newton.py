@@ -90,8 +90,16 @@ def test_running_out_of_steps_is_reported(max_iter):
     assert model.n_iter_ == max_iter
 
 
-@pytest.mark.parametrize("seed", [1192, 1576, 1748, 2060])
-def test_damped_steps_on_sparse_columns_converge(seed):
+@pytest.mark.parametrize(("seed", "l1_ratio"), [(1192, 1), (1576, 1), (2060, 0.5), (2200, 0.5)])
+def test_nearly_separated_classes_on_sparse_columns_converge(seed, l1_ratio):
     problem = awkward.awkward_problem(seed, (2, 60), 3)
-    model = sx.LogisticRegression(problem.C if np.isfinite(problem.C) else 1, l1_ratio=1)
+    model = sx.LogisticRegression(problem.C if np.isfinite(problem.C) else 1, l1_ratio=l1_ratio)
     assert model.fit(problem.stored, problem.y, problem.weight).converged_
+
+
+def test_many_columns_at_the_brink_do_not_crowd_out_one_that_is_over_it():
+    rng = np.random.default_rng(5)
+    X = rng.normal(size=(60, 200)).repeat(8, axis=1) * rng.uniform(0.99, 1, 1600)
+    X = np.c_[X, 30 * rng.normal(size=(60, 5))]
+    y = labels(X[:, ::8], 2, rng)
+    assert_optimal(sx.LogisticRegression(10, l1_ratio=1, max_iter=100).fit(X, y), X, y)

@@ -146,17 +146,17 @@ class _Descent:
         return minimise_quadratic(hessian, terms, 1e-4 * aim, max(1e-9, 1e-3 * self._gap**2))
 
     def _hessian(self, rows: Any, at: Expansion, chosen: Bools, rough: bool) -> Floats:
-        if self._stopping.precise:
-            return rows.hessian_among(at, chosen, math.inf, rough=False)
         kept, self._kept = self._kept, None
         if kept and self._gap < 1e-5 and (kept[1] >= chosen).all():
             index = np.flatnonzero(chosen[kept[1]])
             return kept[0].take(index, axis=0).take(index, axis=1)
         sample = 200 * np.count_nonzero(chosen) / len(chosen) * 2 ** min(self._steps // 8, 40)
+        if self._stopping.precise:
+            sample, rough = math.inf, False
         hessian = rows.hessian_among(at, chosen, sample, rough=rough)
-        if rough:  # Rounding must not make it indefinite.
-            hessian.flat[:: len(hessian) + 1] *= 1 + 1e-5
-        elif self._gap < 1e-2 and not self._is_exacting:
+        # Rounding must not make it indefinite.
+        hessian.flat[:: len(hessian) + 1] *= 1 + (1e-5 if rough else 1e-14)
+        if not (rough or self._is_exacting) and self._gap < 1e-2:
             self._kept = hessian, chosen
         return hessian
 
@@ -176,7 +176,9 @@ class _Descent:
                         return self._lengthened(problem, at, trial)
                 elif length < 0.3 and self._gap > 1e-8:
                     squared_step = float(np.sum((proposal - at.coef) ** 2)) + 1e-300
-                    self._damping = max(2 * self._damping, 0.2 * fall / length / squared_step)
+                    self._damping = max(
+                        2 * self._damping, 0.2 * fall / squared_step / max(length, 1e-4)
+                    )
                 return trial
             length *= 0.5 if reached < 2 * objective else 0.05
         return None
@@ -191,7 +193,7 @@ class _Descent:
 
 
 def _working_set(problem: Problem, at: Expansion, room: int, brink: float) -> Bools:
-    """The coefficients in use, and the others whose slope is most above `brink` times its lasso.
+    """The coefficients in use, and the others whose slope over their lasso most exceeds `brink`.
 
     Those near the brink are worth including, as a step is likely to push them over it.
     """
@@ -213,7 +215,7 @@ def _set_excess(
     for k in range(len(coef)):
         for j in range(len(lasso)):
             is_used = (coef[k, j] != 0) | (free[k, j] & (lasso[j] == 0))
-            above = abs(gradient[k, j]) * free[k, j] - brink * lasso[j]
+            above = min(abs(gradient[k, j]) * free[k, j] / (lasso[j] + 1e-300), 1e300) - brink
             excess[k, j] = math.inf if is_used else above
             used += is_used
             wanted += is_used | (above > 0)
