@@ -37,6 +37,22 @@ def test_each_pair_is_the_two_class_fit_even_when_kernel_values_are_shared():
     assert model.margin_[1] == pytest.approx(alone.margin_, rel=1e-3)
 
 
+@pytest.mark.parametrize(
+    ("n_rows", "C", "stray", "atol"),
+    [(700, 1, 0, 1e-7), (1400, 300, 500, 1e-6), (2401, 1, 0, 0.01), (2401, 300, 500, 0.02)],
+)
+def test_a_pair_whose_kernel_is_computed_as_it_is_read_is_the_two_class_fit(n_rows, C, stray, atol):
+    X, y = blobs(n_rows, 3, n_columns=5, spread=1.0)
+    X[-3:, 0] += stray
+    weight, used = 1.0 + np.arange(n_rows) % 3, y != 1
+    model = sx.SVC(C, gamma=0.2, decision_function_shape="ovo").fit(X, y, weight)
+    alone = sx.SVC(C, gamma=0.2, tol=1e-9).fit(X[used], y[used], weight[used])
+    assert model.converged_
+    np.testing.assert_allclose(
+        model.decision_function(X)[:, 1], -alone.decision_function(X), atol=atol
+    )
+
+
 def test_tied_votes_go_to_the_larger_summed_score_whatever_the_names():
     X, y = blobs(200, 6, 2, spread=0.3)
     new = np.random.default_rng(1).normal(size=(2000, 2))

@@ -8,6 +8,7 @@ import numpy as np
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import Features, Floats, Ints
 from separatrix.linalg.devices import Device
+from separatrix.linalg.kernel_lines import Lines
 from separatrix.linalg.kernel_matrix import DEAR, ComputedKernel, KernelMatrix, StoredKernel
 from separatrix.linalg.kernel_points import Embedding, Kernel
 from separatrix.linalg.kernel_tensor import kernel_between, points_for
@@ -16,6 +17,7 @@ _CELLS_PER_AUDIT = 1 << 17
 #: Up to this many rows, the whole block costs less than the rounds that would compute parts of it.
 #: A dear one is halved by symmetry.
 _FEW_ROWS, _FEW_DEAR_ROWS = 1100, 4500
+_ROWS_FOR_LINES = 450, 4000
 
 
 class Gram:
@@ -53,6 +55,16 @@ class Gram:
         if fits and len(rows) <= self._most_stored:
             self._last = last = rows, StoredKernel(matrix.square(rows))
         return last[1] if last else None
+
+    def lines(self, matrix: KernelMatrix, rows: Ints) -> Lines | None:
+        """K[rows, rows] to be computed as it is read, where that beats rounds of blocks.
+
+        Short rounds hand the GIL back and forth, so problems side by side would gain nothing.
+        """
+        fewest, most = _ROWS_FOR_LINES
+        fits = len(rows) ** 2 * matrix.dtype.itemsize <= self.cache_bytes
+        suits = self._is_shared and fewest <= len(rows) <= most and matrix.cost < DEAR
+        return matrix.lines(rows) if fits and suits else None
 
     def audit(self, rows: Ints, columns: Ints, coef: Floats) -> Floats:
         """``exact().times(...)`` for a few rows, without the memory that `exact` may take."""

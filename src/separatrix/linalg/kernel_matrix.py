@@ -11,6 +11,7 @@ from separatrix.errors import DataError
 from separatrix.linalg import kernel_tiles, pool, simd
 from separatrix.linalg.arrays import Features, Floats, Ints
 from separatrix.linalg.jit import lean
+from separatrix.linalg.kernel_lines import Lines
 from separatrix.linalg.kernel_points import Embedding, Points
 from separatrix.linalg.kernel_tiles import DensePoints, Target
 
@@ -62,6 +63,10 @@ class KernelMatrix(ABC):
         with pool.threads(None if self.is_thread_safe else 1):
             return np.concatenate(pool.run(product, pool.spans(len(rows), 512)))
 
+    def lines(self, rows: Ints) -> Lines | None:
+        """K[rows, rows] with no line computed yet, if compiled code can compute them singly."""
+        return None
+
     def _parts(self, length: int, other_length: int) -> list[slice]:
         """As few tasks as keep every thread busy, since each has set-up of its own."""
         cycles, threads = length * other_length * self.cost, pool.width()
@@ -72,8 +77,8 @@ class KernelMatrix(ABC):
         return [slice(*span) for span in pool.spans(length, math.ceil(length / tasks))]
 
 
-def padded(indices: Ints) -> Ints:
-    return np.concatenate([indices, indices[-1:].repeat(-len(indices) % PADDING)])
+def padded(indices: Ints, multiple: int = PADDING) -> Ints:
+    return np.concatenate([indices, indices[-1:].repeat(-len(indices) % multiple)])
 
 
 class ComputedKernel(KernelMatrix):
@@ -125,6 +130,15 @@ class ComputedKernel(KernelMatrix):
 
         pool.run(sum_rows, self._parts(len(rows), len(columns)))
         return sums
+
+    def lines(self, rows: Ints) -> Lines | None:
+        if not isinstance(self._left, DensePoints) or self._function[0] != kernel_tiles.EXP2:
+            return None
+        across = padded(rows, kernel_tiles.NARROWEST_CHUNK)
+        block, slots = np.empty((len(rows), len(across)), self.dtype), np.full(len(rows), -1)
+        return Lines(
+            self._left, across, Target(*self._function, _NOTHING, _NOTHING, block, slots, 0)
+        )
 
     def _times_several(self, rows: Ints, columns: Ints, coef: Floats) -> Floats:
         """Work on transposed blocks, where the many zeros in such a `coef` cost nothing."""

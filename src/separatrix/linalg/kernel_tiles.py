@@ -19,7 +19,7 @@ _PANEL_BYTES = 400_000
 #: How many float32 products are added up before their sum moves to a float64 tile.
 _SHORT_RUN = 48
 _WIDEST_CHUNK = 512
-_NARROWEST_CHUNK = 64
+NARROWEST_CHUNK = 64
 _SPARSE_REGISTERS = 256 // simd.VECTOR_BYTES
 
 
@@ -58,7 +58,7 @@ class Target(NamedTuple):
     offset: int
 
 
-class _Chunk(NamedTuple):
+class Chunk(NamedTuple):
     """The columns from `first` on, laid out for the rows to stream past."""
 
     first: int
@@ -77,15 +77,15 @@ def dense_tiles(
     left: DensePoints, rows: Ints, right: DensePoints, columns: Ints, target: Target
 ) -> None:
     depth = left.values.shape[1]
-    space = _allocate(left.values, left.bias, depth, depth, right.vast.shape[1])
+    space = allocate(left.values, left.bias, depth, _width(left.values, depth), right.vast.shape[1])
     for first in range(0, len(columns), space.width):
-        chunk = _start_chunk(space, first, right.bias, right.vast, columns, target.coef)
-        _transpose_dense(right.values, columns, chunk)
+        chunk = start_chunk(space, first, right.bias, right.vast, columns, target.coef)
+        transpose_dense(right.values, columns, chunk)
         _dense_rows(left, rows, chunk, target)
 
 
 @lean
-def _transpose_dense(values: Floats, columns: Ints, chunk: _Chunk) -> None:
+def transpose_dense(values: Floats, columns: Ints, chunk: Chunk) -> None:
     depth, group = values.shape[1], 2 * simd.lanes(values)
     for j0 in range(0, chunk.size, group):
         for k0 in range(0, depth, 32):  # So that what is being written stays in L1.
@@ -97,7 +97,7 @@ def _transpose_dense(values: Floats, columns: Ints, chunk: _Chunk) -> None:
 
 
 @lean
-def _dense_rows(left: DensePoints, rows: Ints, chunk: _Chunk, target: Target) -> None:
+def _dense_rows(left: DensePoints, rows: Ints, chunk: Chunk, target: Target) -> None:
     values, panels, tile, width = left.values, chunk.panels, chunk.tile, chunk.width
     depth, group, last = values.shape[1], 2 * simd.lanes(values), len(rows) - 1
     run = _SHORT_RUN if simd.lanes(tile) < simd.lanes(values) else depth
@@ -123,7 +123,7 @@ def _dense_rows(left: DensePoints, rows: Ints, chunk: _Chunk, target: Target) ->
                 _deposit(tile, j + 4 * width, s4, done)
                 _deposit(tile, j + 5 * width, s5, done)
                 done += run
-        _finish_tile(chunk, left.bias, left.vast, rows, top, target)
+        finish_tile(chunk, left.bias, left.vast, rows, top, target)
 
 
 @lean
@@ -139,16 +139,18 @@ def sparse_tiles(
     left: SparsePoints, rows: Ints, right: SparsePoints, columns: Ints, target: Target
 ) -> None:
     depth = right.n_common  # A row touches little of each panel, so they can be wider.
-    space = _allocate(left.values, left.bias, depth, depth // 4, right.vast.shape[1])
+    space = allocate(
+        left.values, left.bias, depth, _width(left.values, depth // 4), right.vast.shape[1]
+    )
     for first in range(0, len(columns), space.width):
-        chunk = _start_chunk(space, first, right.bias, right.vast, columns, target.coef)
+        chunk = start_chunk(space, first, right.bias, right.vast, columns, target.coef)
         starts, owners, entries = _transpose_sparse(right, columns, chunk)
         _sparse_rows(left, rows, chunk, starts, owners, entries, target)
 
 
 @compiled
 def _transpose_sparse(
-    points: SparsePoints, columns: Ints, chunk: _Chunk
+    points: SparsePoints, columns: Ints, chunk: Chunk
 ) -> tuple[Ints, Ints, Floats]:
     """Put common features in panels, and return, for each rare one, the columns that have it."""
     panels, depth = chunk.panels, points.n_common
@@ -182,7 +184,7 @@ def _transpose_sparse(
 def _sparse_rows(
     left: SparsePoints,
     rows: Ints,
-    chunk: _Chunk,
+    chunk: Chunk,
     starts: Ints,
     owners: Ints,
     entries: Floats,
@@ -211,15 +213,19 @@ def _sparse_rows(
                 while match < stop:  # Too short to gain from the unrolling that a range gets.
                     products[simd.item(owners, match)] += value * simd.item(entries, match)
                     match += 1
-        _finish_tile(chunk, left.bias, left.vast, rows, top, target)
+        finish_tile(chunk, left.bias, left.vast, rows, top, target)
+
+
+@lean
+def _width(values: Floats, depth: int) -> int:
+    fitting = _PANEL_BYTES // (max(depth, 1) * values.itemsize * NARROWEST_CHUNK)
+    return min(max(fitting, 1) * NARROWEST_CHUNK, _WIDEST_CHUNK)
 
 
 @compiled
-def _allocate(values: Floats, bias: Floats, depth: int, depth_in_use: int, n_vast: int) -> _Chunk:
-    fitting = _PANEL_BYTES // (max(depth_in_use, 1) * values.itemsize * _NARROWEST_CHUNK)
-    width = min(max(fitting, 1) * _NARROWEST_CHUNK, _WIDEST_CHUNK)
+def allocate(values: Floats, bias: Floats, depth: int, width: int, n_vast: int) -> Chunk:
     panels, edge = _aligned(depth * width, values), _aligned((2 + n_vast) * width, bias)
-    return _Chunk(width - width, width, width, panels, edge, _aligned(_TILE_ROWS * width, bias))
+    return Chunk(width - width, width, width, panels, edge, _aligned(_TILE_ROWS * width, bias))
 
 
 @compiled
@@ -231,9 +237,9 @@ def _aligned(size: int, like: Floats) -> Floats:
 
 
 @compiled
-def _start_chunk(
-    space: _Chunk, first: int, bias: Floats, vast: Floats, columns: Ints, coef: Floats
-) -> _Chunk:
+def start_chunk(
+    space: Chunk, first: int, bias: Floats, vast: Floats, columns: Ints, coef: Floats
+) -> Chunk:
     width, edge = space.width, space.edge
     count = min(width, len(columns) - first)
     # The last vector of a row reaches past the columns. There g must stay finite, and count for 0.
@@ -244,12 +250,12 @@ def _start_chunk(
         edge[j], edge[width + j] = bias[column], coef[first + j] if j < count and len(coef) else 0
         for k in range(vast.shape[1]):
             edge[(2 + k) * width + j] = vast[column, k]
-    return _Chunk(first, count, width, space.panels, edge, space.tile)
+    return Chunk(first, count, width, space.panels, edge, space.tile)
 
 
 @lean
-def _finish_tile(
-    chunk: _Chunk, bias: Floats, vast: Floats, rows: Ints, top: int, target: Target
+def finish_tile(
+    chunk: Chunk, bias: Floats, vast: Floats, rows: Ints, top: int, target: Target
 ) -> None:
     """Apply g to the products of the rows from `top` on, and sum or store the results."""
     tile, edge, width, is_summed = chunk.tile, chunk.edge, chunk.width, len(target.coef) > 0

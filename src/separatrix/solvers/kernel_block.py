@@ -22,7 +22,7 @@ def solve_block(
     size, before = len(coef), coef.copy()
     # About what the exact method would cost, so that neither choice loses more than half.
     steps = int(size * min(max(size / 25, 6), 40))
-    if smo.improve(block, residual, coef, lower, upper, enough, steps):
+    if smo.improve(block, residual, coef, lower, upper, enough, steps, None):
         return None
     if not may_pivot or not np.isfinite(block).all():
         return Status.STALLED

@@ -36,7 +36,7 @@ class Dual:
         sign: Floats,
         cost: Floats,
         start: Floats | None,
-        is_exact: bool,
+        aim: float,
     ) -> None:
         self.gram, self.rows, self.sign = gram, rows, sign
         self.all_lower = np.where(sign > 0, 0.0, -cost)
@@ -53,15 +53,21 @@ class Dual:
         #: The violation that is put down to rounding, in units of the noise.
         self.noise_multiple = 8.0
         self.is_unbounded = False
-        self._work_on(gram.exact() if is_exact or len(rows) <= _SMALLEST_SET else gram.rough())
+        matrix = gram.exact() if aim < 1e-6 or len(rows) <= _SMALLEST_SET else gram.rough()
+        lines = gram.lines(matrix, rows) if start is None else None
+        if lines:  # This first round often is the last. At full precision it is only an outline.
+            state = sign, self.all_coef, self.all_lower, self.all_upper
+            smo.improve(lines.target.block, *state, aim / 2.5 or 1e-3, 4 * len(rows), lines)
+            self.steps, lines = 1, None
+        self._work_on(matrix, may_store=not self.steps)
         if self.all_coef.any():
             some = self.places[np.flatnonzero(self.all_coef)[:16]]
             norms = np.sqrt(np.abs(self.matrix.block(some, some).diagonal()))
             self.all_norms[:] = self.reach = float(norms.mean())
         self._recompute(rescale=start is not None)
 
-    def _work_on(self, matrix: KernelMatrix) -> None:
-        stored = self.gram.stored(matrix, self.rows)
+    def _work_on(self, matrix: KernelMatrix, may_store: bool = True) -> None:
+        stored = self.gram.stored(matrix, self.rows) if may_store else None
         #: The next working set, if it is already known to hold every row that matters.
         self.proposal: Ints | None = np.arange(len(self.rows)) if stored else None
         self.matrix: KernelMatrix = stored or matrix
@@ -232,7 +238,7 @@ class Dual:
         # An exact solution is worth its cost only if the free coefficients fit in one set.
         can_finish = found.n_free <= _LARGEST_STIFF_SET
         if is_outline:
-            smo.improve(*problem, _OUTLINE_STEPS_PER_ROW * len(chosen))
+            smo.improve(*problem, _OUTLINE_STEPS_PER_ROW * len(chosen), None)
         else:
             status = solve_block(*problem, may_pivot=can_finish and not self.is_rough)
             if status is not None and can_finish:

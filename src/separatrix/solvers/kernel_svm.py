@@ -60,7 +60,7 @@ def solve_kernel_svm(
     aim = 0.0 if to_full_precision else min(tol, 1e-9) if is_hard else tol
     limit = max_steps or 20_000 + len(rows) // 10
     with np.errstate(over="ignore", invalid="ignore"):
-        dual = Dual(gram, rows, sign, cost, start, is_exact=aim < 1e-6)
+        dual = Dual(gram, rows, sign, cost, start, aim)
         while True:
             pool.checkpoint()
             found = dual.assess()

@@ -7,9 +7,10 @@ penalties, so that both searches are branch-free.
 
 import numpy as np
 
-from separatrix.linalg import simd
+from separatrix.linalg import kernel_lines, simd
 from separatrix.linalg.arrays import Floats
 from separatrix.linalg.jit import compiled, lean
+from separatrix.linalg.kernel_lines import Lines
 
 
 @compiled
@@ -21,10 +22,12 @@ def improve(
     upper: Floats,
     enough: float,
     max_steps: int,
+    lines: Lines | None,
 ) -> bool:
     """Change `coef` in place, and say whether the worst violation came down to `enough`.
 
-    The block's lines are padded to whole vectors, with any finite values.
+    The block's lines are padded to whole vectors, with any finite values. If `lines` is given, the
+    block is its own, and is filled as it is read.
     """
     size, stride = len(coef), block.shape[1]
     work = np.zeros((5, stride), block.dtype)
@@ -34,17 +37,30 @@ def improve(
         no_rise[i] = 0 if i < size and coef[i] < upper[i] else np.inf
         no_fall[i] = 0 if i < size and coef[i] > lower[i] else np.inf
     for i in range(size):
-        local[i], diagonal[i] = residual[i], block[i, i]
+        local[i], diagonal[i] = residual[i], block[i, i] if lines is None else 1
+    if lines is not None:
+        chunk, n_computed = kernel_lines.lay_out(lines), size - size
+        n_computed = kernel_lines.compute(lines, chunk, n_computed, n_computed)
 
-    i = j = size - size  # Not a literal 0, for which Numba would compile a second version.
+    line_i = line_j = (
+        size - size
+    )  # Not a literal 0, for which Numba would compile a second version.
     step = 0.0
     for _ in range(max_steps):
-        i, violation = _update_and_pick(block, i, j, step, local, no_rise, no_fall, places)
+        i, violation = _update_and_pick(
+            block, line_i, line_j, step, local, no_rise, no_fall, places
+        )
         if not violation > enough:
             return True
-        j = _best_partner(block, i, local, diagonal, no_fall, places)
+        if lines is not None and lines.target.slots[i] < 0:
+            n_computed = kernel_lines.compute(lines, chunk, i, n_computed)
+        line_i = i if lines is None else lines.target.slots[i]
+        j = _best_partner(block, line_i, i, local, diagonal, no_fall, places)
+        if lines is not None and lines.target.slots[j] < 0:
+            n_computed = kernel_lines.compute(lines, chunk, j, n_computed)
+        line_j = j if lines is None else lines.target.slots[j]
         scale = abs(np.float64(diagonal[i])) + abs(np.float64(diagonal[j]))
-        curvature = np.float64(diagonal[i]) + diagonal[j] - 2 * np.float64(block[i, j])
+        curvature = np.float64(diagonal[i]) + diagonal[j] - 2 * np.float64(block[line_i, j])
         headroom, legroom = upper[i] - coef[i], coef[j] - lower[j]
         step = min((local[i] - local[j]) / max(curvature, 1e-15 * scale), headroom, legroom)
         if not step < np.inf:
@@ -86,6 +102,7 @@ def _update_and_pick(
 @lean
 def _best_partner(
     block: Floats,
+    line: int,
     i: int,
     residual: Floats,
     diagonal: Floats,
@@ -99,7 +116,7 @@ def _best_partner(
     for at in range(0, stride, simd.lanes(block)):
         slope = simd.maximum(own_residual - simd.load(residual, at) - simd.load(no_fall, at), 0)
         both = simd.load(diagonal, at) + own_diagonal
-        curvature = simd.fma(simd.load(block, i * stride + at), -2, both)
+        curvature = simd.fma(simd.load(block, line * stride + at), -2, both)
         gain = slope * slope / simd.maximum(curvature, least_curvature)
         best = simd.where_less(highest, gain, simd.load(places, at), best)
         highest = simd.maximum(gain, highest)
