@@ -139,13 +139,15 @@ def _pivots_are_quicker(problem: Problem, point: Point) -> bool:
 def _patience(problem: Problem) -> float:
     """How many passes of coordinate sweeps to try before Newton's method."""
     n, p = problem.X.shape
+    # Sweeps need about 3 passes, and 2 more for each unit of stiffness.
+    stiffness = sum(problem.class_costs) / n * problem.data.variance
     if not is_narrow(problem.X, 1):
+        if 200 < stiffness < math.inf and n > 2 * p and is_narrow(problem.X, 30):
+            return 0
         # Without a factorisation Newton's method is dear, but only it can prove an overlap.
         return 150 if problem.is_hard or is_narrow(problem.X, 30) else 1500
     if problem.is_squared or problem.is_hard:
         return 0
-    # Sweeps need about 3 passes, and 2 more for each unit of stiffness.
-    stiffness = sum(problem.class_costs) / n * problem.data.variance
     if n <= SMALL:
         return 100 * (stiffness < 30)
     if problem.X.stored > _CACHED and n > 1000 * p:  # Newton's method starts from a sample.

@@ -17,7 +17,9 @@ from separatrix.linalg.jit import lean
 from separatrix.linalg.row_sweeps import StoredRows, add_row, prefetch, prefetch_row
 from separatrix.solvers.linear_svm_problem import Point, Problem
 
-_PASSES_PER_CHECK = 100
+_PASSES_PER_CHECK = 40
+#: Up to this much patience, Newton's method is cheap, and every pass counts against the sweeps.
+_BRIEF = 100
 _OVER_RELAXATION = 1.25
 _VALUES_PER_CALL = 1 << 26
 # What a visit needs of a row, in one cache line.
@@ -35,7 +37,7 @@ def coordinate_sweeps(
     if (rows := problem.data.rows) is None:
         return
     (n, p), wasted, best = problem.X.shape, 0.0, point.gap
-    sweeper, most = _Sweeper(problem, rows), min(patience, _PASSES_PER_CHECK)
+    sweeper, most = _Sweeper(problem, rows), patience if patience <= _BRIEF else _PASSES_PER_CHECK
     while wasted < patience:
         sweeper.start_at(point)
         # With few columns the sweeps' own estimate of the gap is optimistic.
@@ -46,8 +48,7 @@ def coordinate_sweeps(
         sweeper.run(goal, most)
         point = sweeper.judged()
         yield point
-        # Where Newton's method is cheap, all passes count against the sweeps.
-        if point.gap < best / 2 and patience > _PASSES_PER_CHECK:
+        if point.gap < best / 2 and patience > _BRIEF:
             best, wasted = point.gap, 0.0
         elif point.gap < 1e-9:
             return
