@@ -144,3 +144,17 @@ def test_clusters_may_name_a_column(table):
     found = model.inference().predict_intervals(table[:2], clusters="clinic")
     assert list(found["class"]) == ["x", "y", "z"] * 2
     assert not np.allclose(found["ci_low"], model.predict_intervals(table[:2])["ci_low"])
+
+
+def test_text_classes_keep_their_own_weights_in_the_summary():
+    random = np.random.default_rng(0)
+    x = random.normal(size=200)
+    codes = np.digitize(x + random.logistic(size=200), [-1, 1])
+    named = sx.logistic(
+        "y ~ x", {"x": x, "y": np.array(list("abc"))[codes]}, class_weight={"a": 3, "c": 0.5}
+    )
+    direct = sx.LogisticRegression(np.inf, class_weight={0: 3, 2: 0.5}).fit(x[:, None], codes)
+    expected = sx.summary(direct, x[:, None], codes).coefficients["std_error"]
+    assert named.summary().coefficients["std_error"] == pytest.approx(expected, rel=1e-6)
+    assert named.estimator.classes_.tolist() == ["a", "b", "c"]
+    assert named.estimator.class_weight == {"a": 3, "c": 0.5}

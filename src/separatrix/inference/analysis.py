@@ -335,11 +335,11 @@ def _column_names(fitted: Any, names: Sequence[str] | None) -> list[str]:
 def _grouped(names: list[str], terms: Mapping[str, Iterable[int | str]]) -> dict[str, Ints]:
     """Every term's columns, in the order of the columns."""
     places: dict[Any, int] = {name: place for place, name in enumerate(names)}
-    owners = list(names)
+    owners, every = list(names), range(len(names))
     for term, columns in terms.items():
-        for column in [columns] if isinstance(columns, str | int) else columns:
+        for column in [columns] if isinstance(columns, (str, int)) else columns:
             place = places.get(column, column)
-            if place not in range(len(names)):
+            if place not in every:
                 raise ValueError(f"The term {term!r} lists {column!r}, which is not a column of X.")
             owners[place] = term  # type: ignore[index]
     members: dict[str, list[int]] = {}

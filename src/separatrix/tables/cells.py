@@ -123,12 +123,16 @@ def plain_numbers(text: pl.Series, notation: Notation) -> pl.Series | None:
     return numbers
 
 
-def numbers_and_oddities(text: pl.Series) -> tuple[Floats, Bools]:
+def numbers_and_oddities(text: pl.Series, notation: Notation) -> tuple[Floats, Bools]:
     """Each cell as a plain number, and whether it is neither that nor NA, or may be a code: 007."""
     numbers = text.cast(pl.Float64, strict=False)
     is_odd = (text >= "00") & (text < "0:")  # Sorted as text, these start with 0 and a digit.
     if numbers.null_count() > text.null_count():
         is_odd |= numbers.is_null() & (text != "NA")
+    if notation.is_forced and notation.decimal == ",":
+        is_odd |= text.str.contains("[^-0-9]")
+    elif notation.doubts_points:
+        is_odd |= text.str.contains(_THOUSANDS_BY_POINT)
     return numbers.to_numpy(), is_odd.fill_null(False).to_numpy()
 
 

@@ -35,17 +35,17 @@ class Coding:
     norms: tuple[float, ...] = ()
 
     @classmethod
-    def learn(cls, variable: Variable, values: Values) -> Self:
+    def learn(cls, variable: Variable, values: Values) -> "Coding":
         if variable.is_raw:
-            return cls()
+            return _AS_IT_IS
         if (degree := variable.degree) is not None:
             if len(np.unique(values)) <= degree:
                 raise DataError(
                     f"{variable.label} needs over {degree} distinct values. Lower the degree."
                 )
             return cls.orthonormal(degree, partial(moments, values))
-        if not (variable.is_categorical or isinstance(values, Categories | Truths)):
-            return cls()
+        if not (variable.is_categorical or isinstance(values, (Categories, Truths))):
+            return _AS_IT_IS
         return cls(tuple(ordered_levels(variable, as_categories(values))))
 
     @classmethod
@@ -89,6 +89,9 @@ class Coding:
             return list(enumerate(coded))
         column = coded - (not is_full)
         return [(np.maximum(column, 0), column >= 0)]
+
+
+_AS_IT_IS = Coding()
 
 
 def ordered_levels(variable: Variable, categories: Categories) -> list[str]:

@@ -82,10 +82,11 @@ class ColumnReader:
             alike[type(dtype)].append(name)
         for kind, columns in alike.items():
             if kind in _MACHINE_NUMBERS:
-                block = frame[columns].to_numpy().T.astype(np.float64, copy=False)
+                block: Any = frame[columns].to_numpy().T.astype(np.float64, copy=False)
                 is_odd: Any = False
-            elif kind is pl.String and not self.notation.doubts_points:
-                read = cells.numbers_and_oddities(pl.concat(frame[columns].get_columns()))
+            elif kind is pl.String:
+                text = pl.concat(frame[columns].get_columns())
+                read = cells.numbers_and_oddities(text, self.notation)
                 block, is_odd = (each.reshape(len(columns), -1) for each in read)
             else:
                 continue

@@ -18,7 +18,15 @@ from separatrix.tables.columns import Column
 from separatrix.tables.expressions import evaluate, evaluate_numbers
 from separatrix.tables.formula import Formula, Variable, categorical_columns, columns_of, expand
 from separatrix.tables.notes import Notes
-from separatrix.tables.values import Categories, Values, filled, gaps_in, is_missing, typical_value
+from separatrix.tables.values import (
+    Categories,
+    Values,
+    filled,
+    finite_columns,
+    gaps_in,
+    is_missing,
+    typical_value,
+)
 
 MAX_WIDTH = 20_000_001
 INTERCEPT = "(Intercept)"
@@ -84,11 +92,7 @@ class Encoding:
             is_same = (fill, known) == (column.fill, column.spellings)
             columns.append(column if is_same else replace(column, fill=fill, spellings=known))
         inputs = {column.name: filled(inputs[column.name], column.fill) for column in columns}
-        as_it_is = Coding()
-        codings = tuple(
-            as_it_is if _is_plain(v, inputs) else Coding.learn(v, _values(v, inputs))
-            for v in formula.variables
-        )
+        codings = tuple(Coding.learn(v, _values(v, inputs)) for v in formula.variables)
         return replace(self, columns=tuple(columns), codings=codings)
 
     @cached_property
@@ -98,7 +102,7 @@ class Encoding:
         variables = self.formula.variables
         terms, start = [], 0
         for parts in _choose_contrasts(self.formula, [c.levels is not None for c in self.codings]):
-            labels, sources, width = [], {}, 1
+            labels, sources, width = [], dict[str, None](), 1
             for v, is_full in parts:
                 labels.append(variables[v].label)
                 sources |= dict.fromkeys(variables[v].columns)
@@ -129,20 +133,20 @@ class Encoding:
             return [f"x{index}" for index in range(*self.indices)]
         variables = self.formula.variables
         names = []
-        for term in self.terms:
-            if self._is_one_column(term):
+        for term, is_plain in zip(self.terms, self._are_plain, strict=True):
+            if is_plain:
                 names.append(term.label)
                 continue
             parts = [self.codings[v].names(variables[v], full) for v, full in reversed(term.parts)]
             names += [":".join(reversed(choice)) or INTERCEPT for choice in product(*parts)]
         return names
 
-    def _is_one_column(self, term: Term) -> bool:
-        """Whether the term is a column of numbers, as it stands in the table."""
-        if len(term.parts) != 1:
-            return False
-        v = term.parts[0][0]
-        return self.codings[v].levels is None and self.formula.variables[v].is_column
+    @cached_property
+    def _are_plain(self) -> list[bool]:
+        """Whether each term is a column of numbers, as it stands in the table."""
+        pairs = zip(self.formula.variables, self.codings, strict=True)
+        is_plain = [coding.levels is None and variable.is_column for variable, coding in pairs]
+        return [len(term.parts) == 1 and is_plain[term.parts[0][0]] for term in self.terms]
 
     def measured(self, X: Features) -> Bools:
         """Which columns hold measurements, and not indicators of a category."""
@@ -160,7 +164,8 @@ class Encoding:
             return Design(pairs[:, self.indices[0] :], None, notes)
 
         inputs = {column.name: filled(inputs[column.name], column.fill) for column in self.columns}
-        for name, gaps in gaps_in(inputs).items():
+        finite = finite_columns(inputs)
+        for name, gaps in gaps_in(inputs, finite).items():
             notes.add(gaps, f"missing value in {name}")
         slots: list[Slot] = []
         with np.errstate(all="ignore"):
@@ -168,12 +173,12 @@ class Encoding:
                 coding.apply(variable, _values(variable, inputs), notes)
                 for variable, coding in zip(self.formula.variables, self.codings, strict=True)
             ]
-            for term in self.terms:
-                is_plain = self._is_one_column(term)
-                own = [(term.span.start, inputs[term.label])] if is_plain else None
-                for column, value in own or self._slots(term, coded):
-                    if np.count_nonzero(is_finite := np.isfinite(value)) < value.size:
-                        notes.add(~is_finite, f"no finite value for {term.label}")
+            for term, is_plain in zip(self.terms, self._are_plain, strict=True):
+                if is_plain and term.label in finite:
+                    slots.append((term.span.start, inputs[term.label]))
+                    continue
+                for column, value in self._slots(term, coded):
+                    notes.add(~np.isfinite(value), f"no finite value for {term.label}")
                     slots.append((column, value))
             offsets = [evaluate_numbers(v.expression, inputs) for v in self.formula.offsets]
             offset = np.sum(offsets, axis=0) if offsets else None
@@ -218,11 +223,9 @@ class Encoding:
             raise ValueError("the encoding does not match the formula")
 
 
-def _is_plain(variable: Variable, inputs: Mapping[str, Values]) -> bool:
-    return variable.is_column and isinstance(inputs[variable.label], np.ndarray)
-
-
 def _values(variable: Variable, inputs: Mapping[str, Values]) -> Values:
+    if variable.is_column:
+        return inputs[variable.label]
     return (evaluate if variable.degree is None else evaluate_numbers)(variable.expression, inputs)
 
 
@@ -235,6 +238,7 @@ def _choose_contrasts(
     """
     earlier: dict[int, list[frozenset[int]]] = defaultdict(list)
     lacks_constant = not formula.has_intercept
+    has_interactions = any(len(term) > 1 for term in formula.terms[-1:])
     result = []
     for term in formula.terms:
         parts = []
@@ -247,7 +251,7 @@ def _choose_contrasts(
                 lacks_constant = False
             parts.append((v, is_full))
         result.append(tuple(parts))
-        for v in term:
+        for v in term if has_interactions else ():
             earlier[v].append(frozenset(term))
     return result
 

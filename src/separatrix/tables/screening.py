@@ -71,7 +71,7 @@ def _reason_by_counts(name: str, n_rows: int, n_known: int, n_levels: int | None
 
 
 def has_one_category(values: Values) -> bool:
-    is_categorical = isinstance(values, Categories | Truths)
+    is_categorical = isinstance(values, (Categories, Truths))
     return is_categorical and len(as_categories(values).present()) < 2
 
 

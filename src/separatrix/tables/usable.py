@@ -15,7 +15,7 @@ from separatrix.tables.formula import Formula, columns_of
 from separatrix.tables.options import option
 from separatrix.tables.response import reject_bad_counts
 from separatrix.tables.table import Places
-from separatrix.tables.values import Truths, Values, gaps_in
+from separatrix.tables.values import Truths, Values, finite_columns, gaps_in
 
 MISSING_RULES = ("drop", "impute", "error")
 
@@ -48,7 +48,7 @@ class UsableRows:
         weight = _as_weights(weights, inputs, len(is_read))
         never_filled = columns_of([*formula.response, *formula.offsets])
         never_filled += [weights] if isinstance(weights, str) else []
-        gaps = gaps_in(inputs)
+        gaps = gaps_in(inputs, finite_columns(inputs))
         fatal = {name: gap for name, gap in gaps.items() if not imputes or name in never_filled}
         keep = is_read.copy()
         for gap in fatal.values():

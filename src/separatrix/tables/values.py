@@ -1,6 +1,7 @@
 """A column once it has been read: numbers with NaN where missing, or categories."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -76,9 +77,20 @@ def is_missing(values: Values) -> Bools:
     return np.isnan(values) if values.ndim == 1 else np.zeros(values.shape[0], bool)
 
 
-def gaps_in(columns: Mapping[str, Values]) -> dict[str, Bools]:
-    """Where values are missing, for each column that has any."""
-    return {name: gaps for name, v in columns.items() if np.count_nonzero(gaps := is_missing(v))}
+def finite_columns(columns: Mapping[str, Values]) -> set[str]:
+    """The columns of numbers with a finite sum, which therefore have no gap or infinity."""
+    with np.errstate(all="ignore"):
+        return {
+            name
+            for name, values in columns.items()
+            if isinstance(values, np.ndarray) and math.isfinite(np.add.reduce(values))
+        }
+
+
+def gaps_in(columns: Mapping[str, Values], finite: Container[str]) -> dict[str, Bools]:
+    """Where values are missing, for each column that has any. The `finite` ones have none."""
+    found = {name: is_missing(values) for name, values in columns.items() if name not in finite}
+    return {name: gaps for name, gaps in found.items() if gaps.any()}
 
 
 def as_categories(values: Values) -> Categories:
