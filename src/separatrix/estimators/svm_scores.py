@@ -18,8 +18,8 @@ from separatrix.linalg.kernel_matrix import CallableKernel, KernelMatrix
 from separatrix.linalg.kernel_points import Kernel
 from separatrix.linalg.storage import as_matrix
 
-_VALUES_PER_TASK = 1 << 18
-_MOST_ROWS_PER_TASK = 2048
+_VALUES_PER_TASK = 1 << 20
+_MOST_ROWS_PER_TASK = 8192
 _VALUES_PER_DEVICE_TASK = 1 << 22
 
 
