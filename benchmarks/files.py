@@ -53,6 +53,19 @@ def loans(rows: int, new: int = 0) -> Source:
     return write
 
 
+def csv_table(source: Source) -> Source:
+    """Columns ``column_0`` and so on, and ``y``."""
+
+    def write(folder: Path | None) -> Data:
+        import polars as pl
+
+        data, path = source(folder), str(scratch("table.csv"))
+        pl.DataFrame(data.X.round(4)).with_columns(y=data.y).write_csv(path)
+        return Data({"table": path})
+
+    return write
+
+
 def libsvm_text(source: Source) -> Source:
     def write(folder: Path | None) -> Data:
         from sklearn.datasets import dump_svmlight_file

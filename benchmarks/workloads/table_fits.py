@@ -8,7 +8,7 @@ from typing import Any
 
 import separatrix as sx
 from benchmarks import files
-from benchmarks.data import Data, Source, documents
+from benchmarks.data import Data, Source, documents, simulated
 from benchmarks.scripts import command, script
 from benchmarks.workload import Agreement, Contender, Workload
 from benchmarks.workloads import inference
@@ -109,6 +109,25 @@ answer = 1 - LinearSVC(loss="hinge", tol=tol, intercept_scaling=3).fit(X, y).sco
     (0.1, 0.01),
 )
 
+WIDE_RIDGE: Peer = (
+    "pandas, scikit-learn",
+    """
+import pandas as pd
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import StandardScaler
+frame = pd.read_csv(table)
+y, scaler = frame.pop("y"), StandardScaler()
+model = LogisticRegression(tol=tol).fit(scaler.fit_transform(frame), y)
+answer = (model.coef_[0] / scaler.scale_)[:3].tolist()
+""",
+    ("pandas", "sklearn.linear_model"),
+    (1e-4, 1e-5, 1e-6, 1e-7),
+)
+
+
+def first_slopes(facts: dict[str, Any]) -> list[float]:
+    return [row["estimate"] for row in facts["coefficients"][1:4]]
+
 
 def z(facts: dict[str, Any]) -> list[float]:
     return [row["z"] for row in facts["coefficients"] if row["term"] in COMPARED]
@@ -202,6 +221,15 @@ WORKLOADS = [
             statsmodels(READ_FLIGHTS, f"late ~ {FLIGHTS}", steps=True),
         ],
         within=1e-4,  # Distance nearly follows from the airports, so peers round near 1e-5.
+    ),
+    *workloads(
+        "ridge, CSV, 200 x 2,000",
+        files.csv_table(simulated(200, 2000)),
+        "y ~ .",
+        [WIDE_RIDGE],
+        first_slopes,
+        within=1e-4,
+        C=1,
     ),
     *default(
         "profile intervals, Default.csv",
