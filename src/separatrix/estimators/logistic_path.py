@@ -9,8 +9,10 @@ import numpy as np
 from separatrix.estimators.logistic import LogisticRegression
 from separatrix.estimators.scaling import column_scaling
 from separatrix.linalg.arrays import Features, Floats
+from separatrix.linalg.rows import Rows
 from separatrix.linalg.storage import as_matrix
-from separatrix.solvers.logistic import Penalty, about_outliers, centred, standardise
+from separatrix.solvers.dwarfing import find_dwarfing
+from separatrix.solvers.logistic import Penalty, centred, standardise
 from separatrix.solvers.logistic_path import walk_strengths
 from separatrix.solvers.status import SMALL
 
@@ -50,10 +52,12 @@ def held_out_scores(
         return
     matrix = as_matrix(X)
     moments = matrix.moments(loss.weight)
-    if not math.isfinite(moments.spread.sum()) or about_outliers(matrix, loss, moments):
+    if not math.isfinite(moments.spread.sum()):
         return
     unit = column_scaling(matrix, frequency, estimator.scale)[1]
     penalty = Penalty(estimator.l1_ratio, 1 - estimator.l1_ratio, unit)
+    if find_dwarfing(Rows(matrix, loss), moments, penalty.strength / min(costs[-1], high)):
+        return
     problem, units = standardise(matrix, loss, moments, penalty, estimator.fit_intercept)
     shift = 0.0 if offset is None else np.reshape(offset, (-1, loss.k))
     tol = min(estimator.tol, _SMALL_TOL) if X.shape[0] <= SMALL else estimator.tol

@@ -18,11 +18,15 @@ from separatrix.linalg.rows import Expansion
 from separatrix.linalg.spread import each
 from separatrix.linalg.spread_rows import as_loss, paired
 from separatrix.solvers import aliasing, newton, proximal_newton
+from separatrix.solvers.dwarfing import Dwarfing, Giants, find_dwarfing
 from separatrix.solvers.firth import FirthRows
 from separatrix.solvers.metrics import HessianSource, Metric, affordable_rows
 from separatrix.solvers.separation import Separation, maximise_likelihood
-from separatrix.solvers.smooth import FULL_PRECISION, Problem, Solution, Stopping
+from separatrix.solvers.smooth import Problem, Solution, Stopping
 from separatrix.solvers.status import SMALL, Status
+
+#: Beside giant rows full precision may never come, so the gap is checked after this many steps.
+_FIRST_STEPS = 300
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,12 @@ class Penalty:
     #: For each column, the change in it whose coefficient is penalised.
     unit: Floats
     firth: bool = False
+
+    @property
+    def strength(self) -> Floats:
+        """Roughly the penalty on a coefficient of 1 in each column."""
+        with np.errstate(over="ignore"):
+            return (np.sqrt(self.l1 + self.l2) * self.unit) ** 2
 
 
 @dataclass(frozen=True)
@@ -55,9 +65,10 @@ def fit_logistic(
 ) -> LogisticFit:
     """Fit, given the columns' `moments` under the loss's weights."""
     loss, penalty = _ordinary_weights(loss, penalty)
-    penalised, tol = penalty.l1 > 0 or penalty.l2 > 0, stopping.tol
-    if penalised and (recentred := about_outliers(matrix, loss, moments)):
-        moments, stopping = recentred, replace(stopping, tol=min(tol, FULL_PRECISION))
+    penalised = penalty.l1 > 0 or penalty.l2 > 0
+    if dwarfing := find_dwarfing(paired(matrix, loss), moments, penalty.strength):
+        moments = replace(moments, mean=moments.mean.copy())
+        moments.mean[dwarfing.columns] = dwarfing.centers
     problem, units = standardise(matrix, loss, moments, penalty, intercept)
     aliased, separation = np.zeros(matrix.shape[1], bool), None
     small = matrix.stored <= (500_000 if matrix.shape[0] <= SMALL else 20_000)
@@ -69,6 +80,8 @@ def fit_logistic(
 
     if not problem.free.any():
         solution = Solution(np.zeros(problem.free.shape), 0.0, Status.CONVERGED, 1)
+    elif penalised and dwarfing:
+        solution = _minimise_dwarfed(problem, dwarfing, units, _start(problem, warm)[0], stopping)
     elif penalty.l1 > 0:
         solution = proximal_newton.minimise(problem, _start(problem, warm)[0], stopping)
     elif penalised:
@@ -86,8 +99,7 @@ def fit_logistic(
     if separation is not None:
         direction = units.to_original(separation.direction, tidy=True)
         separation = replace(separation, direction=direction)
-    status = Status.CONVERGED if stopping.tol < solution.gap <= tol else solution.status
-    return LogisticFit(Solution(coef, solution.gap, status, solution.steps), aliased, separation)
+    return LogisticFit(replace(solution, coef=coef, metric=None), aliased, separation)
 
 
 def centred(coef: Floats, penalty: Penalty) -> Floats:
@@ -195,22 +207,32 @@ def _one_class(weight: Floats) -> Binomial:
     return Binomial(np.zeros(len(weight)), weight)
 
 
-def about_outliers(matrix: Matrix, loss: Loss, moments: Moments) -> Moments | None:
-    """Better centres if a few values, such as 99999999 for "unknown", dwarf the rest of a column.
-
-    Such values pull the mean far from the other rows, which then look constant. And their own
-    curvature hides what the column could still gain, so only full precision can be trusted.
-    """
-    count, width = matrix.shape
-    if count < 32 or width > min(4000, 2 * count):
-        return None
-    glimpse = paired(matrix, loss).take(np.arange(32) * (count // 32)).matrix.to_dense()
-    groups = glimpse.reshape(4, 8, width)
-    ranges = groups.max(axis=1) / 2 - groups.min(axis=1) / 2
-    is_dwarfed = ((ranges > 0) & (ranges < 1e-3 * moments.spread)).any(axis=0)
-    if not is_dwarfed.any():
-        return None
-    return replace(moments, mean=np.where(is_dwarfed, np.sort(glimpse, axis=0)[16], moments.mean))
+def _minimise_dwarfed(
+    problem: Problem, dwarfing: Dwarfing, units: Units, start: Expansion, stopping: Stopping
+) -> Solution:
+    """Go on to full precision, and let the giant rows' own gap have the last word."""
+    solver = proximal_newton if problem.lasso.any() else newton
+    columns, stopping = dwarfing.columns, replace(stopping, precise=True)
+    if dwarfing.giants is None or dwarfing.spreads is None:
+        return solver.minimise(problem, start, stopping)
+    problem.rows.rounding = 1e-7  # A giant's score may be a small difference of huge terms.
+    giants = Giants(problem, columns, dwarfing.giants, dwarfing.spreads / units.scale[columns])
+    guided = replace(problem, guess=giants.metric) if giants.are_few else problem
+    # Hessians are quicker where they can be had, but giants may make them too near singular.
+    attempt, steps = guided if HessianSource(problem).cost == np.inf else problem, 0
+    while True:
+        most = min(max(_FIRST_STEPS, steps), stopping.max_steps - steps)
+        solution = solver.minimise(attempt, start, replace(stopping, max_steps=most))
+        steps, gap = (
+            steps + solution.steps,
+            max(solution.gap, giants.gap(solution.coef, stopping.tol)),
+        )
+        is_spent = solution.steps < most and attempt is guided
+        if gap <= stopping.tol or is_spent or steps >= stopping.max_steps:
+            break
+        attempt, start = guided, problem.expand(solution.coef)
+    failure = Status.OUT_OF_STEPS if steps >= stopping.max_steps else Status.STALLED
+    return Solution(solution.coef, gap, stopping.verdict(gap, failure), steps)
 
 
 def _for_searching(problem: Problem) -> Problem:

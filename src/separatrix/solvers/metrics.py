@@ -104,7 +104,7 @@ class HessianSource:
         self.cost = (forming + count * (size**3 / 80 + 5 * size**2)) / rows.pass_cost
         # Using a large one would cost more than the pass that it is meant to save.
         most = min(_MOST_CELLS, max(4 * rows.matrix.stored, 10**6))
-        if count * size**2 > most and problem.ridge.any():
+        if problem.guess or (count * size**2 > most and problem.ridge.any()):
             self.cost = math.inf
         self.is_exact = self.coupled and self.sample >= rows.count and rows.true_curvature
 

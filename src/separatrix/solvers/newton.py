@@ -43,6 +43,10 @@ def _point(problem: Problem, at: Expansion) -> _Point:
     return _Point(at, problem.objective(at), problem.smooth_gradient(at))
 
 
+def _guessed(problem: Problem, at: Expansion) -> Metric:
+    return problem.guess(at) if problem.guess else Diagonal(problem, at.loss)
+
+
 def minimise(
     problem: Problem, start: Expansion, stopping: Stopping, metric: Metric | None = None
 ) -> Solution:
@@ -144,7 +148,7 @@ class _Guide:
         self._misled = False
         #: How long to wait for the next Hessian, in units of its cost.
         self._reluctance = 0.5
-        self.metric: Metric = metric or Diagonal(problem, point.at.loss)
+        self.metric: Metric = metric or _guessed(problem, point.at)
         self._objective_at_metric = point.objective
         #: The decrement at each step, and how many steps have been taken with this metric.
         self._decrements: list[float] = []
@@ -189,7 +193,7 @@ class _Guide:
             return
         step, change = following.at.coef - point.at.coef, following.gradient - point.gradient
         if self._guessing:
-            self.metric = Diagonal(self._problem, following.at.loss)
+            self.metric = _guessed(self._problem, following.at)
             self._misled = bool(np.vdot(step, step) < 0.1 * np.vdot(direction, direction))
         self._secants.add(step, change, self.metric)
 
@@ -232,7 +236,7 @@ class _Guide:
         bound = float(np.vdot(point.gradient / curvature, point.gradient)) / (100 * size)
         if self._source.cost == math.inf:
             # A ridge far below rounding error bounds nothing, and no Hessian can take its place.
-            bound = min(bound, 1e6 * decrement)
+            bound = min(bound, (1e4 if self._problem.guess else 1e6) * decrement)
         return direction, min(max(bound, decrement), 1.0)
 
     def _hessian_pays(self, gap: float, cost: float) -> bool:

@@ -5,6 +5,7 @@
 Columns should be standardised. Coefficients have shape (k, 1 + p), with the intercept first.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,6 +31,8 @@ class Problem:
     lasso: Floats
     #: The weighted mean square of each of the 1 + p columns.
     mean_square: Floats
+    #: Gives the metric at a point, in place of both the diagonal and any Hessian.
+    guess: Callable[[Expansion], Any] | None = None
 
     def objective(self, at: Expansion) -> float:
         return at.loss + _penalty(at.coef, self.ridge, self.lasso)

@@ -1,0 +1,97 @@
+"""Huge codes for "unknown", against fits whose optimum is known to be the same."""
+
+import warnings
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+
+from separatrix import LogisticRegression
+from separatrix.linalg.losses import Binomial
+from separatrix.linalg.rows import Rows
+from separatrix.linalg.storage import as_matrix
+from separatrix.solvers.dwarfing import find_dwarfing
+
+STORAGE = pytest.mark.parametrize("stored", [np.asarray, sparse.csr_array])
+PENALTIES = pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
+
+
+def simulate(n, p, classes=2):
+    """The first column speaks for the last class, the second against it, and the third for it."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n, p)) * (rng.random((n, p)) < 0.3) / 2
+    X[:, :3] = rng.normal(size=(n, 3))
+    scores = rng.gumbel(size=(n, classes))
+    scores[:, -1] += X[:, :3] @ [3, -1.5, 1]
+    return X, scores.argmax(axis=1)
+
+
+def with_codes(X, y, columns, code, labels):
+    extra = np.zeros((len(labels), X.shape[1]))
+    extra[:, columns] = code
+    return np.vstack([X, extra]), np.append(y, labels)
+
+
+def exact(X, y, **parameters):
+    return LogisticRegression(tol=1e-12, **parameters).fit(X, y)
+
+
+@STORAGE
+@PENALTIES
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(("columns", "code"), [([0], 1e13), ([0, 1, 2], 99999999)])
+def test_rows_that_are_certain_leave_a_wide_fit_alone(stored, l1_ratio, classes, columns, code):
+    X, y = simulate(130, 4500, classes)
+    coded, labels = with_codes(X, y, columns, code, [classes - 1] * 3)
+    model = LogisticRegression(l1_ratio=l1_ratio).fit(stored(coded), labels)
+    assert model.converged_
+    assert_allclose(model.coef_, exact(X, y, l1_ratio=l1_ratio).coef_, atol=1e-4)
+
+
+@STORAGE
+@PENALTIES
+def test_rows_that_contradict_a_column_hold_it_at_zero(stored, l1_ratio):
+    X, y = simulate(130, 4500)
+    coded, labels = with_codes(X, y, [0], 99999999, [0, 0, 0])
+    model = LogisticRegression(l1_ratio=l1_ratio).fit(stored(coded), labels)
+    assert model.converged_
+    without = exact(X[:, 1:], y, l1_ratio=l1_ratio).coef_[0]
+    assert_allclose(model.coef_[0], [0, *without], atol=1e-4)
+
+
+@PENALTIES
+@pytest.mark.parametrize("shape", [(130, 4500), (3000, 20)])
+@pytest.mark.parametrize("code", [99999999, 1e13])
+def test_a_code_shared_by_columns_and_classes_is_right_or_warns(l1_ratio, shape, code):
+    X, y = simulate(*shape)
+    # The coded rows hold the sum of the three coefficients at about zero, whatever the code's size.
+    mild = exact(*with_codes(X, y, [0, 1, 2], 3e4, [0, 1, 1]), l1_ratio=l1_ratio)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        model = LogisticRegression(l1_ratio=l1_ratio, max_iter=300)
+        model.fit(*with_codes(X, y, [0, 1, 2], code, [0, 1, 1]))
+    assert [each.category for each in caught] == [ConvergenceWarning] * (not model.converged_)
+    assert not model.converged_ or np.abs(model.coef_ - mild.coef_).max() < 2e-3
+
+
+@pytest.mark.parametrize("code", [1e10, 1e13, 1e15])
+@pytest.mark.parametrize("n", [200, 8000])
+def test_a_huge_code_is_not_separation(n, code):
+    X, y = simulate(n, 6)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        model = LogisticRegression(C=np.inf).fit(*with_codes(X, y, [0], code, [1, 1, 1]))
+    assert_allclose(model.coef_, LogisticRegression(C=np.inf).fit(X, y).coef_, atol=1e-6)
+
+
+@STORAGE
+def test_the_giants_are_found_where_a_glimpse_sees_one_value(stored):
+    X, y = simulate(1000, 6)
+    X[:, 3:], weight = 0, np.ones(1000)
+    X[1:20, 3:], X[500, 3], X[1:20, 4] = 1, 1e8, 1e8
+    X[501, 5], weight[501] = 1e8, 0
+    matrix = as_matrix(stored(X))
+    found = find_dwarfing(Rows(matrix, Binomial(y, weight)), matrix.moments(weight), np.ones(6))
+    assert (found.columns.tolist(), found.giants.tolist()) == ([3], [500])
