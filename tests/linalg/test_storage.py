@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from separatrix.linalg import pool
+from separatrix.linalg import pool, storage
 from separatrix.linalg.storage import as_matrix, compacted
 
 STORAGE = {
@@ -71,6 +71,13 @@ def test_sums_do_not_depend_on_the_number_of_threads(store):
     with pool.threads():
         assert_array_equal(matrix.transposed_times(values), serial[0])
         assert_array_equal(matrix.gram(values), serial[1])
+
+
+def test_a_large_array_is_compacted_only_if_the_fit_stays_in_a_quarter_of_it(monkeypatch):
+    monkeypatch.setattr(storage, "_LARGE_BYTES", 0)
+    draws = np.random.default_rng(2).random((6000, 100))
+    assert not sparse.issparse(compacted(1.0 * (draws < 0.12)))
+    assert sparse.issparse(compacted(1.0 * (draws < 0.08)))
 
 
 def test_only_arrays_of_mostly_zeros_are_compacted():

@@ -17,6 +17,8 @@ from separatrix.linalg.spread_matrix import SpreadFeatures, SpreadMatrix
 
 # At this density a CSR copy is under a quarter of the array's size.
 _MOSTLY_ZEROS = 0.14
+# From this size on, that quarter must also hold the bytes that a fit needs for each row.
+_LARGE_BYTES, _ROW_BYTES = 1 << 28, 90
 
 
 def as_matrix(features: Features) -> Matrix:
@@ -56,14 +58,17 @@ def compacted(features: Features) -> Features:
         and features.shape[1] >= 32
     ):
         return features
+    density = _MOSTLY_ZEROS
+    if features.nbytes >= _LARGE_BYTES:
+        density = min(density, (2 - _ROW_BYTES / features.shape[1]) / 12)
     glimpse = features[:: 1 + len(features) // 128, :: 1 + features.shape[1] // 128]
-    if np.count_nonzero(glimpse != 0) > _MOSTLY_ZEROS * glimpse.size:
+    if np.count_nonzero(glimpse != 0) > density * glimpse.size:
         return features
     X = DenseMatrix(features).values
     pieces = pool.spans(len(X), min(len(X) // 4, (1 << 22) // X.shape[1]))
     counts, marks = np.zeros(len(X) + 1, np.int64), np.empty((len(X), -(-X.shape[1] // 64)), "u8")
     pool.run(lambda span: _mark_entries(X, *span, marks, counts), pieces)
-    if counts.sum() > _MOSTLY_ZEROS * X.size:
+    if counts.sum() > density * X.size:
         return features
     starts = np.cumsum(counts, dtype=np.int32)
     columns, data = np.empty(starts[-1], np.int32), np.empty(starts[-1])
