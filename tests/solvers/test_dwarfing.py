@@ -61,6 +61,20 @@ def test_rows_that_contradict_a_column_hold_it_at_zero(stored, l1_ratio):
     assert_allclose(model.coef_[0], [0, *without], atol=1e-4)
 
 
+@STORAGE
+@PENALTIES
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize(("shape", "times"), [((130, 4500), 2), ((3000, 20), 2), ((200, 8), 40)])
+def test_most_rows_may_hold_the_code(stored, l1_ratio, intercept, shape, times):
+    X, y = simulate(*shape)
+    coded, labels = with_codes(X, y, [0], 1e11, [1] * (times * len(y)))
+    weight = np.arange(len(labels)) % 3
+    model = LogisticRegression(l1_ratio=l1_ratio, fit_intercept=intercept, tol=1e-12)
+    without = model.fit(X, y, weight[: len(y)]).coef_
+    assert model.set_params(tol=1e-8).fit(stored(coded), labels, weight).converged_
+    assert_allclose(model.coef_, without, atol=1e-4)
+
+
 @PENALTIES
 @pytest.mark.parametrize("shape", [(130, 4500), (3000, 20)])
 @pytest.mark.parametrize("code", [99999999, 1e13])

@@ -58,13 +58,26 @@ def find_dwarfing(rows: Rows[Any], moments: Moments, strength: Floats) -> Dwarfi
         return None
     glimpse = rows.take(np.arange(min(count, _GLIMPSE)) * max(1, count // _GLIMPSE)).matrix
     halves = np.sort(glimpse.take_columns(columns).to_dense(), axis=0) / 2
-    centers, gaps = 2 * halves[len(halves) // 2], np.diff(halves, axis=0)
+    gaps = np.diff(halves, axis=0)
     distinct = np.count_nonzero(gaps, axis=0)
     is_dwarfed = 2 * np.count_nonzero(gaps > _DWARFED * spread[columns], axis=0) < distinct
-    if rows.parts is not rows or not strength.any():
-        return Dwarfing(columns[is_dwarfed], centers[is_dwarfed]) if is_dwarfed.any() else None
-    doubtful = is_dwarfed | (distinct < 4)
-    return _look_closely(rows, columns[doubtful], centers[doubtful]) if doubtful.any() else None
+    can_look = rows.parts is rows and strength.any()
+    doubtful = is_dwarfed | (can_look & (distinct < 4))
+    if not doubtful.any():
+        return None
+    columns = columns[doubtful]
+    centers = 2 * _ordinary_values(halves[:, doubtful], spread[columns])
+    return _look_closely(rows, columns, centers) if can_look else Dwarfing(columns, centers)
+
+
+def _ordinary_values(ascending: Floats, spread: Floats) -> Floats:
+    """Each column's median or, if that is itself the code, one of its closest values, or 0."""
+    gaps, each = np.diff(ascending, axis=0, append=np.inf), np.arange(len(spread))
+    first = np.where(gaps > 0, gaps, np.inf).argmin(axis=0)
+    low, high = ascending[first, each], ascending[np.minimum(first + 1, len(gaps) - 1), each]
+    close, median = np.where(np.abs(low) < np.abs(high), low, high), ascending[len(gaps) // 2]
+    close = np.where(low < high, close, 0.0)
+    return np.where(np.abs(median - close) > spread / 10, close, median)
 
 
 def _look_closely(rows: Rows[Any], columns: Ints, centers: Floats) -> Dwarfing | None:
@@ -97,9 +110,9 @@ def _measure(
     spreads: Floats,
     is_giant: Bools,
 ) -> None:
-    """For each column of which over a tenth is dwarfed, set its spread and mark its giants."""
+    """For each column that is dwarfed, set its spread and mark its giants."""
     for j in range(len(centers)):
-        largest, logs, squares, every, small = 0.0, 0.0, 0.0, 0, 0
+        largest, logs, squares, every, small, between = 0.0, 0.0, 0.0, 0, 0, 0
         for at in range(starts[j], starts[j + 1]):
             largest = max(largest, abs(data[at] - centers[j]) if counts[rows[at]] else 0.0)
         for at in range(starts[j], starts[j + 1]):
@@ -108,7 +121,9 @@ def _measure(
             if small < _AVERAGED and is_small:
                 logs += math.log(size)
             every, small = every + (size > 0), small + is_small
-        if 10 * small > every:
+            between += (size >= _DWARFED * largest) & (size < _GIANT * _DWARFED * largest)
+        # In an ordinary column a few values are near the centre by chance, and many more between.
+        if 10 * small > every or small > between:
             ordinary = math.exp(logs / min(small, _AVERAGED))
             for at in range(starts[j], starts[j + 1]):
                 multiple = abs(data[at] - centers[j]) / ordinary if counts[rows[at]] else 0.0
