@@ -192,3 +192,20 @@ def test_a_few_long_rows_are_solved_exactly(kind, C, squared):
     found = replace(found, intercept=found.intercept + 20 * (kind == "offset") * found.coef.sum())
     assert found.status is Status.CONVERGED
     assert abs(textbook_gap(X, sign, C, found, squared)) < 1e-7
+
+
+@pytest.mark.parametrize("squared", [False, True])
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+def test_long_rows_with_sentinels_take_little_work(monkeypatch, storage, squared):
+    X, sign = simulated(80, 900)
+    X[[3, 9, 20, 41], [0, 1, 1, 2]] = 99999999
+    X[70:], sign[70:] = X[60:70], -sign[60:70]
+    X[:, 5] = 7
+    # Every loop of the solver stops here once a turn.
+    turns = []
+    monkeypatch.setattr(pool, "checkpoint", lambda: turns.append(None))
+    found = solve(storage(X), sign, 10, squared=squared)
+    assert found.status is Status.CONVERGED
+    assert abs(textbook_gap(X, sign, 10, found, squared)) < 1e-7
+    assert found.coef[5] == 0
+    assert len(turns) < 1000  # Conjugate gradients alone take about 4,000.

@@ -179,13 +179,13 @@ class LinearSVC(LinearClassifier):
     def _fit_in_memory(self, X: Matrix, data: TrainingData, events: Ints) -> list[LinearSolution]:
         """Also sets the attributes that have an entry for each row."""
         signs = np.where(data.codes == events[:, None], 1.0, -1.0)
-        rows = data.weight.nonzero()[0]
+        rows = None if data.weight.all() else data.weight.nonzero()[0]
         used = X, signs, data.weight
-        if len(rows) < len(data.weight):
+        if rows is not None:
             used = X.take(rows), signs.take(rows, axis=1), data.weight[rows]
         self._check_costs(*_positive_range(used[2]))
         starts = getattr(self, "_solutions", []) if self.warm_start else []
-        centred = Centred(used[0])
+        centred, upper = Centred(used[0]), self.C * used[2]
         if not math.isfinite(centred.variance):
             self._reject_non_finite(data.X)
 
@@ -193,7 +193,7 @@ class LinearSVC(LinearClassifier):
             return solve_linear_svm(
                 centred,
                 used[1][k],
-                self.C * used[2],
+                upper,
                 tol=self.tol,
                 max_steps=self.max_iter,
                 start=starts[k] if len(starts) == len(signs) else None,
@@ -203,7 +203,7 @@ class LinearSVC(LinearClassifier):
 
         solutions = self._solve(solve, len(events), pool.run)
         intercept = np.array([solution.intercept for solution in solutions])
-        if len(rows) == len(data.weight):
+        if rows is None:
             slack = np.array([solution.shortfall for solution in solutions]).T
         else:
             coef = np.array([solution.coef for solution in solutions])
@@ -211,7 +211,7 @@ class LinearSVC(LinearClassifier):
         slack[slack <= 1e-12 + 1e-15 * np.abs(intercept)] = 0  # Rows on the margin have none.
         alpha = np.array([solution.alpha for solution in solutions])
         in_support = alpha.max(axis=0).nonzero()[0]
-        self.support_ = rows[in_support]
+        self.support_ = in_support if rows is None else rows[in_support]
         self.dual_coef_ = alpha.take(in_support, axis=1) * signs.take(self.support_, axis=1)
         self.slack_ = slack[:, 0] if len(events) == 1 else slack
         return solutions

@@ -3,7 +3,8 @@
 Four methods share one problem and one duality gap (`linear_svm_problem`). Gram steps open on a few
 long, dense rows, and coordinate sweeps on other wide data and at small costs. Newton stages do the
 bulk of the rest, and pivots finish small problems and hard margins exactly. Each takes over from
-the best point that the last one reached.
+the best point that the last one reached. Where Newton stages crawl on a few long rows, the problem
+is condensed to fewer columns.
 """
 
 import math
@@ -18,9 +19,11 @@ from separatrix.linalg import pool
 from separatrix.linalg.arrays import Floats
 from separatrix.linalg.jit import lean
 from separatrix.linalg.matrix import Matrix
+from separatrix.solvers.linear_svm_condensed import condensed_point, conjugate_allowance
 from separatrix.solvers.linear_svm_exact import can_pivot, pivot_rounds, tempered_points
 from separatrix.solvers.linear_svm_gram import gram_steps, is_wide
-from separatrix.solvers.linear_svm_newton import is_narrow, newton_stages
+from separatrix.solvers.linear_svm_hessian import TooSlowError, is_narrow
+from separatrix.solvers.linear_svm_newton import newton_stages
 from separatrix.solvers.linear_svm_problem import Centred, InseparableError, Point, Problem
 from separatrix.solvers.linear_svm_sweeps import coordinate_sweeps
 from separatrix.solvers.status import SMALL, Monitor, Status, unmonitored
@@ -145,7 +148,9 @@ def _patience(problem: Problem) -> float:
         if 200 < stiffness < math.inf and n > 2 * p and is_narrow(problem.X, 30):
             return 0
         # Without a factorisation Newton's method is dear, but only it can prove an overlap.
-        return 150 if problem.is_hard or is_narrow(problem.X, 30) else 1500
+        if problem.is_hard or is_narrow(problem.X, 30):
+            return 150
+        return min(150 + 2 * (conjugate_allowance(problem) or 1500), 1500)
     if problem.is_squared or problem.is_hard:
         return 0
     if n <= SMALL:
@@ -161,7 +166,19 @@ def _iterations(problem: Problem, point: Point, tol: float) -> Iterator[Point]:
         for reached in coordinate_sweeps(problem, point, tol, patience):
             point = reached
             yield point
-    for reached in newton_stages(problem, point if point.gap < 0.5 else problem.origin(), tol):
+    try:
+        yield from _newton_points(problem, point, tol, conjugate_allowance(problem))
+    except TooSlowError:
+        yield (point := condensed_point(problem))
+        if point.gap > _HANDOVER or not can_pivot(problem, 5e9):
+            yield from _newton_points(problem, point, tol, None)
+
+
+def _newton_points(
+    problem: Problem, point: Point, tol: float, conjugate_steps: int | None
+) -> Iterator[Point]:
+    start = point if point.gap < 0.5 else problem.origin()
+    for reached in newton_stages(problem, start, tol, conjugate_steps):
         if problem.is_hard and reached.gap == 1 and problem.hulls_meet(reached):
             raise InseparableError
         yield reached

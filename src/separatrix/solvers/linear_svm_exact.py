@@ -76,16 +76,17 @@ def tempered_points(problem: Problem) -> Iterator[Point]:
         if limit < stiffness < np.inf and not problem.is_squared:
             share = 2.0 ** np.floor(np.log2(limit / stiffness))
             lower = Problem(problem.data, problem.sign, problem.upper * share, False)
-            first = _first_vertex(lower, lower.origin())
+            first = first_vertex(lower, lower.origin())
             lower.upper *= 2
-            second = _first_vertex(lower, replace(first, alpha=2 * first.alpha))
+            second = first_vertex(lower, replace(first, alpha=2 * first.alpha))
             alpha = first.alpha + (second.alpha - first.alpha) * (1 / share - 1)
             alpha = np.where(second.alpha == lower.upper, problem.upper, alpha)
             alpha = problem.settled(np.clip(alpha, 0, problem.upper))
             yield problem.judge(second.coef, second.intercept, alpha)
 
 
-def _first_vertex(problem: Problem, start: Point) -> Point:
+def first_vertex(problem: Problem, start: Point) -> Point:
+    """Pivot until the gap is closed, or until the pivots give up."""
     for point in pivot_rounds(problem, start):
         if point.gap <= 1e-12:
             break

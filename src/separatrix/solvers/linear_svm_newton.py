@@ -12,25 +12,25 @@ and its Newton steps read only rows near the margin.
 
 import math
 from collections.abc import Iterator
-from itertools import islice
+from itertools import count, islice
 
 import numpy as np
-from scipy.linalg import lapack
 
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import EPSILON, Bools, Floats, Ints
 from separatrix.linalg.jit import compiled
-from separatrix.linalg.matrix import Matrix
+from separatrix.solvers.linear_svm_hessian import Hessian
 from separatrix.solvers.linear_svm_problem import Centred, Point, Problem, sum_terms
 
 _MOST_STAGES = 120
 _MOST_STEPS = 60
-_MOST_FACTORED_COLUMNS = 4000
-_MOST_CONJUGATE_STEPS = 500
 
 
-def newton_stages(problem: Problem, point: Point, tol: float) -> Iterator[Point]:
+def newton_stages(
+    problem: Problem, point: Point, tol: float, conjugate_steps: int | None = None
+) -> Iterator[Point]:
     """Yield a point after each stage, until rounding stops the gap from closing."""
+    allowance = islice(count(1), conjugate_steps)
     cost = np.ones_like(problem.upper) if problem.is_hard else problem.upper
     softness = 0.5 * problem.is_squared
     width = _first_width(problem, float(cost.mean()), point)
@@ -42,13 +42,13 @@ def newton_stages(problem: Problem, point: Point, tol: float) -> Iterator[Point]
         rate = cost / (width + softness)
         base = point.alpha * (width / (width + softness))
         goal = problem.target(point, tol)
-        before, (point, steps) = point, _solve_stage(problem, point, base, rate, radius, goal)
+        before = point.shortfall
+        point, steps = _solve_stage(problem, point, base, rate, radius, goal, allowance)
         if not math.isfinite(point.intercept + point.coef.sum()):
             return
         yield point
 
-        moved = point.shortfall - before.shortfall
-        radius = 1.5 * math.sqrt(float(moved @ moved) / len(moved))
+        radius = 1.5 * float(np.linalg.norm(point.shortfall - before)) / math.sqrt(len(before))
         # A band much narrower than this would let the rounding of scores decide the multipliers.
         narrowest = 1e-7 / max(float((point.alpha / cost).max()), 1e-300)
         if problem.is_hard:
@@ -100,8 +100,9 @@ def _first_width(problem: Problem, cost: float, point: Point) -> float:
 
 
 def _solve_stage(
-    problem: Problem, point: Point, base: Floats, rate: Floats, radius: float, goal: float
-) -> tuple[Point, int]:
+    problem: Problem, point: Point, base: Floats, rate: Floats, radius: float, goal: float,
+    allowance: Iterator[int],
+) -> tuple[Point, int]:  # fmt: skip
     """Minimise over the rows near the band, and again with more of them if others moved into it."""
     sign, cap = problem.sign, problem.cap
     coef, intercept, shortfall = point.coef, point.intercept, point.shortfall
@@ -112,18 +113,19 @@ def _solve_stage(
         _mark_near(level, rate, cap, radius, near, alpha)
         rows = np.flatnonzero(near) if 0 < np.count_nonzero(near) < 0.6 * len(near) else None
         stage = _Stage(problem, rows, coef, intercept, level, alpha, rate, shortfall)
-        steps += stage.minimise(goal)
-        alpha[slice(None) if rows is None else rows] = stage.alpha
+        steps += stage.minimise(goal, allowance)
+        if rows is not None:
+            alpha[rows] = stage.alpha
         # A running sum keeps the rounding of its largest past terms, which could fake a small gap.
         pull = stage.pull if stage.largest_total <= 4 * stage.total else None
         point = problem.judge(stage.coef, stage.intercept, alpha, pull=pull)
         if rows is None or point.gap <= goal or radius == math.inf:
             return point, steps
 
-        strayed = np.abs(np.clip(base + rate * point.shortfall, 0, cap) - alpha)
-        strayed[rows] = 0
-        if strayed @ np.abs(point.shortfall) <= stage.rounding_gap and stage.is_balanced:
+        strayed = _strayed(base, rate, cap, point.shortfall, alpha, near)
+        if strayed <= stage.rounding_gap and stage.is_balanced:
             return point, steps
+        del stage  # Its copy of the rows need not outlast it.
         # Go only as far as all rows agree to, and keep the strays in view.
         step, rise = point.coef - coef, shortfall - point.shortfall
         slope = float(coef @ step - np.clip(level, 0, cap) @ rise)
@@ -133,8 +135,22 @@ def _solve_stage(
         radius = 2 * radius + EPSILON if steps < 2 * _MOST_STEPS else math.inf
 
 
+def _sums_without(
+    problem: Problem, rows: Ints, shortfall: Floats, alpha: Floats
+) -> tuple[float, float, float]:
+    shortfall, alpha = shortfall.copy(), alpha.copy()
+    shortfall[rows] = alpha[rows] = 0
+    loss, _, total, excess = sum_terms(
+        shortfall, alpha, problem.sign, problem.upper, problem.is_squared, 0.0
+    )
+    return loss, total, excess
+
+
 class _Stage:
-    """Newton's method on some rows, or on all, while the others keep their multipliers."""
+    """Newton's method on some rows, or on all, while the others keep their multipliers.
+
+    On all rows it changes `level` and `alpha` in place.
+    """
 
     def __init__(
         self, problem: Problem, rows: Ints | None, coef: Floats, intercept: float,
@@ -143,36 +159,28 @@ class _Stage:
         self.problem, self.coef, self.intercept = problem, coef, intercept
         self.pull = problem.pull(alpha)
         #: The loss, Σ αᵢ and Σ αᵢyᵢ of the other rows.
-        self.others = 0.0, 0.0, 0.0
-        if rows is not None:
-            upper, kept = problem.upper, alpha.copy()
-            kept[rows] = 0
-            far = shortfall.copy()
-            far[rows] = 0
-            loss, _, total, excess = sum_terms(
-                far, kept, problem.sign, upper, problem.is_squared, 0.0
-            )
-            self.others = loss, total, excess
+        self.others = (0.0,) * 3 if rows is None else _sums_without(problem, rows, shortfall, alpha)
         self.X = problem.X if rows is None else problem.X.take(rows)
-        columns = level, alpha, rate, shortfall, problem.sign, problem.upper, problem.cap
-        self.level, self.alpha, self.rate, self.shortfall, self.sign, self.upper, self.cap = (
-            column.copy() if rows is None else column[rows] for column in columns
-        )
+        some = slice(None) if rows is None else rows
+        self.level, self.alpha, self.rate = level[some], alpha[some], rate[some]
+        self.sign, self.upper = problem.sign[some], problem.upper[some]
+        self.cap = problem.cap[: len(self.sign)] if problem.is_squared else self.upper
+        self.shortfall = shortfall.copy() if rows is None else shortfall[rows]
         self.largest_total = 0.0
         self._take_stock()
-        self.hessian = _Hessian(self.X, self.rate, problem)
+        self.hessian = Hessian(self.X, self.rate, problem)
 
     @property
     def is_balanced(self) -> bool:
         return abs(self.excess) <= 1e-12 * self.total
 
-    def minimise(self, goal: float) -> int:
+    def minimise(self, goal: float, allowance: Iterator[int]) -> int:
         """Step until the gap is under `goal`, or until only a tighter corner would help."""
         steps = 0
         while steps < _MOST_STEPS:
             pool.checkpoint()
             band = (self.level > 0) & (self.level < self.cap)
-            step, shift = self.hessian.solve(band, self.pull - self.coef, self.excess)
+            step, shift = self.hessian.solve(band, self.pull - self.coef, self.excess, allowance)
             gain = self._move(step, shift, self.sign * (self.X.times(step) + shift))
             steps += 1
             if self._is_solved(goal, gain):
@@ -225,93 +233,6 @@ class _Stage:
         self.pull = self.pull + X.transposed_times(rise) * self.problem.varies
         self._take_stock()
         return -slope if length else 0.0
-
-
-class _Hessian:
-    """Solves Newton's equations, whose matrix is the penalty's plus Σ rateᵢxᵢxᵢᵀ over the band."""
-
-    def __init__(self, X: Matrix, rate: Floats, problem: Problem) -> None:
-        self.X, self.rate, self.spread = X, rate, problem.spread
-        self.is_factored = X.shape[1] <= _MOST_FACTORED_COLUMNS and is_narrow(problem.X, 30)
-        self.band = np.zeros(len(rate), np.bool_)
-        self.weight = 0.0
-        self.gram: Floats
-
-    def solve(self, band: Bools, residual: Floats, excess: float) -> tuple[Floats, float]:
-        """The steps in β and in the intercept."""
-        rows = np.flatnonzero(band)
-        rate = self.rate[rows]
-        self.weight = float(rate.sum())
-        if not len(rows):  # Nothing curves the intercept, so the line search has to size its step.
-            self.band = band
-            return residual, excess / float(self.rate.max())
-        # Centring the band on its own mean uncouples the intercept.
-        if self.is_factored:
-            self._follow(band, len(rows))
-            mean = self.gram[0, 1:] / self.weight
-            step = self._factored(mean, residual - excess * mean)
-        else:
-            X = self.X.take(rows)
-            moments = X.moments(rate)
-            mean, diagonal = moments.mean, 1 + self.weight * moments.spread**2
-            step = _conjugate_gradients(X, rate, diagonal, residual - excess * mean)
-        return step, excess / self.weight - float(mean @ step)
-
-    def _follow(self, band: Bools, size: int) -> None:
-        """Bring the Gram matrix up to date, from the rows that came and went if those are fewer."""
-        changed = band != self.band
-        # Single precision will do while its rounding is small beside the penalty.
-        rough = bool(self.weight * self.spread.max() ** 2 < 1e6) and self.X.shape[1] > 30
-        if np.count_nonzero(changed) + 2 * self.X.shape[1] >= size or not self.band.any():
-            self.gram = self.X.bordered_gram(self.rate * band, rough=rough)
-        else:
-            if (came := changed & band).any():
-                self.gram += self.X.bordered_gram(self.rate * came, rough=rough)
-            if (went := changed & self.band).any():
-                self.gram -= self.X.bordered_gram(self.rate * went, rough=rough)
-        self.band = band
-
-    def _factored(self, mean: Floats, residual: Floats) -> Floats:
-        floor = np.abs(self.gram.diagonal()[1:]) + self.weight * self.spread**2
-        for ridge in (1e-14, 1e-11, 1e-8, 1e-5, 1e-2):  # Rounding may swamp the penalty.
-            matrix = self.gram[1:, 1:] - self.gram[1:, :1] * mean
-            matrix.flat[:: len(mean) + 1] += 1 + ridge * floor
-            _, step, failed = lapack.dposv(matrix.T, residual, lower=True, overwrite_a=True)
-            if not failed:
-                return step
-        return residual / (1 + floor)
-
-
-def is_narrow(X: Matrix, passes: float) -> bool:
-    """Whether factoring a Hessian costs less than so many passes over X."""
-    p = X.shape[1]
-    return p**3 / 50 < passes * (X.stored + 20_000)
-
-
-def _conjugate_gradients(X: Matrix, rate: Floats, diagonal: Floats, residual: Floats) -> Floats:
-    """Stop once the residual, which bounds what is left to gain, is small beside the gain."""
-    # The identity plus a low rank suits the method well, so rescale only the outsized columns.
-    diagonal = 1 + diagonal / (100 * np.median(diagonal[diagonal >= min(1.01, diagonal.max())]))
-    step, direction = np.zeros_like(residual), residual / diagonal
-    size, gained, weight = float(residual @ direction), 0.0, float(rate.sum())
-    for _ in range(_MOST_CONJUGATE_STEPS):
-        pool.checkpoint()
-        scores = X.times(direction)
-        scores -= float(rate @ scores) / weight
-        product = direction + X.transposed_times(rate * scores)
-        curvature = float(direction @ product)
-        if not curvature > 0:
-            break
-        length = size / curvature
-        step += length * direction
-        gained += length * size
-        residual = residual - length * product
-        if float(residual @ residual) < 0.02 * gained:
-            break
-        scaled = residual / diagonal
-        before, size = size, float(residual @ scaled)
-        direction = scaled + (size / before) * direction
-    return step
 
 
 def _line_search(
@@ -370,6 +291,18 @@ def _mark_near(
     for i in range(len(level)):
         alpha[i] = _clip(level[i], cap[i])
         near[i] |= abs(level[i] - alpha[i]) <= radius * rate[i]
+
+
+@compiled
+def _strayed(
+    base: Floats, rate: Floats, cap: Floats, shortfall: Floats, alpha: Floats, near: Bools
+) -> float:
+    """The part of the gap that is due to rows whose multipliers were wrongly held still."""
+    total = 0.0
+    for i in range(len(base)):
+        error = _clip(base[i] + rate[i] * shortfall[i], cap[i]) - alpha[i]
+        total += 0.0 if near[i] else abs(error * shortfall[i])
+    return total
 
 
 @compiled
