@@ -12,6 +12,7 @@ from separatrix import LogisticRegression
 from separatrix.linalg.losses import Binomial
 from separatrix.linalg.rows import Rows
 from separatrix.linalg.storage import as_matrix
+from separatrix.solvers import dwarfing
 from separatrix.solvers.dwarfing import find_dwarfing
 
 STORAGE = pytest.mark.parametrize("stored", [np.asarray, sparse.csr_array])
@@ -98,6 +99,15 @@ def test_a_huge_code_is_not_separation(n, code):
         warnings.simplefilter("error")
         model = LogisticRegression(C=np.inf).fit(*with_codes(X, y, [0], code, [1, 1, 1]))
     assert_allclose(model.coef_, LogisticRegression(C=np.inf).fit(X, y).coef_, atol=1e-6)
+
+
+@pytest.mark.parametrize("standardised", [False, True])
+def test_indicators_and_counts_are_cleared_without_reading_them(monkeypatch, standardised):
+    monkeypatch.setattr(dwarfing, "_look_closely", lambda *_: pytest.fail("They were read."))
+    X = np.random.default_rng(0).binomial([1, 1, 1, 2, 3], [0.5, 0.01, 0.99, 0.5, 0.01], (9000, 5))
+    matrix, weight = as_matrix((X - X.mean(0)) / X.std(0) if standardised else X), np.ones(9000)
+    rows = Rows(matrix, Binomial(weight, weight))
+    assert find_dwarfing(rows, matrix.moments(weight), np.full(5, 1e-9)) is None
 
 
 @STORAGE

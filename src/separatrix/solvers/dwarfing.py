@@ -27,6 +27,10 @@ _GLIMPSE = 32
 _DWARFED = 1e-4
 #: A value hides nothing unless its square, times the total weight, is this many times the penalty.
 _HARMLESS = 1e10
+#: With no penalty the fit goes to full precision anyway, and only values above this disturb it.
+_HUGE = 1e6
+#: Among indicators, counts and pixels, a value under this is not taken for a code.
+_LEAST_CODE = 500
 #: A giant row has a value of this many times the column's ordinary one.
 _GIANT = 100
 #: A column's ordinary value is the geometric mean of this many of the dwarfed ones.
@@ -49,25 +53,36 @@ class Dwarfing:
 
 def find_dwarfing(rows: Rows[Any], moments: Moments, strength: Floats) -> Dwarfing | None:
     """`strength` is the penalty on each column. Most are cleared by their moments or a glimpse."""
-    count, mean, spread = rows.count, np.abs(moments.mean), moments.spread
+    count, total = rows.count, rows.loss.total_weight
     with np.errstate(all="ignore"):
-        # Two estimates of the largest values. The second is the closer for a rare indicator.
-        largest = np.fmin(spread * np.sqrt(count), mean + spread * (spread / mean))
-        columns = np.flatnonzero(largest**2 * rows.loss.total_weight > _HARMLESS * strength)
+        harmless = np.sqrt(_HARMLESS * strength / total) + (0 if strength.any() else _HUGE)
+    columns = np.flatnonzero(_largest(moments.mean, moments.spread, count) > harmless)
     if not len(columns):
         return None
     glimpse = rows.take(np.arange(min(count, _GLIMPSE)) * max(1, count // _GLIMPSE)).matrix
     halves = np.sort(glimpse.take_columns(columns).to_dense(), axis=0) / 2
-    gaps = np.diff(halves, axis=0)
+    gaps, mean, spread = np.diff(halves, axis=0), moments.mean[columns], moments.spread[columns]
     distinct = np.count_nonzero(gaps, axis=0)
-    is_dwarfed = 2 * np.count_nonzero(gaps > _DWARFED * spread[columns], axis=0) < distinct
+    doubtful = 2 * np.count_nonzero(gaps > _DWARFED * spread, axis=0) < distinct
     can_look = rows.parts is rows and strength.any()
-    doubtful = is_dwarfed | (can_look & (distinct < 4))
+    if can_look and distinct.min() < 4:
+        # Too few values to judge by. Unless the far ones are large, it is an indicator or a count.
+        seen, middle = halves[-1] - halves[0], _ordinary_values(halves, spread)
+        far = np.where(seen > spread / 200, seen, _largest(mean / 2 - middle, spread / 2, count))
+        doubtful |= (distinct < 4) & (far > np.maximum(harmless[columns], _LEAST_CODE) / 2)
     if not doubtful.any():
         return None
-    columns = columns[doubtful]
-    centers = 2 * _ordinary_values(halves[:, doubtful], spread[columns])
+    columns, centers = (
+        columns[doubtful],
+        2 * _ordinary_values(halves[:, doubtful], spread[doubtful]),
+    )
     return _look_closely(rows, columns, centers) if can_look else Dwarfing(columns, centers)
+
+
+def _largest(mean: Floats, spread: Floats, count: int) -> Floats:
+    """The lesser of two estimates of the largest values. The second is exact for an indicator."""
+    with np.errstate(all="ignore"):
+        return np.fmin(spread * math.sqrt(count), np.abs(mean + spread * (spread / mean)))
 
 
 def _ordinary_values(ascending: Floats, spread: Floats) -> Floats:
