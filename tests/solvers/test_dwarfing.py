@@ -51,6 +51,16 @@ def test_rows_that_are_certain_leave_a_wide_fit_alone(stored, l1_ratio, classes,
     assert_allclose(model.coef_, exact(X, y, l1_ratio=l1_ratio).coef_, atol=1e-4)
 
 
+def test_rows_in_blocks_are_seen_through_too():
+    blocks = pytest.importorskip("dask.array")
+    X, y = simulate(130, 4500)
+    coded, labels = with_codes(X, y, [0, 1, 2], 99999999, [1, 1, 1])
+    given = blocks.from_array(coded, (70, -1)), blocks.from_array(labels, 70)
+    model = LogisticRegression().fit(*given)
+    assert model.converged_
+    assert_allclose(model.coef_, exact(X, y).coef_, atol=1e-4)
+
+
 @STORAGE
 @PENALTIES
 def test_rows_that_contradict_a_column_hold_it_at_zero(stored, l1_ratio):

@@ -19,6 +19,7 @@ from separatrix.linalg.arrays import Bools, Floats, Ints
 from separatrix.linalg.jit import lean
 from separatrix.linalg.matrix import Moments
 from separatrix.linalg.rows import Expansion, Rows
+from separatrix.linalg.spread import total
 from separatrix.solvers.metrics import Diagonal
 from separatrix.solvers.smooth import Problem
 
@@ -35,7 +36,7 @@ _LEAST_CODE = 500
 _GIANT = 100
 #: A column's ordinary value is the geometric mean of this many of the dwarfed ones.
 _AVERAGED = 256
-_CHUNK_CELLS = 1 << 19
+_CHUNK_CELLS, _MOST_COPIED = 1 << 19, 1 << 23
 #: The most multiplications for decomposing the giants' Hessian: at every step, and for a gap.
 _STEP_WORK, _GAP_WORK = 2e7, 1e9
 
@@ -45,17 +46,17 @@ class Dwarfing:
     columns: Ints
     #: An ordinary value of each of those columns.
     centers: Floats
-    #: The giant rows, if they were looked for.
-    giants: Ints | None = None
+    #: The giant rows. A fit with no penalty needs only the centres, and gets neither of these.
+    giants: Ints
     #: What each column's spread would be without its dwarfing values.
-    spreads: Floats | None = None
+    spreads: Floats
 
 
 def find_dwarfing(rows: Rows[Any], moments: Moments, strength: Floats) -> Dwarfing | None:
     """`strength` is the penalty on each column. Most are cleared by their moments or a glimpse."""
-    count, total = rows.count, rows.loss.total_weight
+    count, weight, is_penalised = rows.count, rows.loss.total_weight, strength.any()
     with np.errstate(all="ignore"):
-        harmless = np.sqrt(_HARMLESS * strength / total) + (0 if strength.any() else _HUGE)
+        harmless = np.sqrt(_HARMLESS * strength / weight) + (0 if is_penalised else _HUGE)
     columns = np.flatnonzero(_largest(moments.mean, moments.spread, count) > harmless)
     if not len(columns):
         return None
@@ -64,8 +65,7 @@ def find_dwarfing(rows: Rows[Any], moments: Moments, strength: Floats) -> Dwarfi
     gaps, mean, spread = np.diff(halves, axis=0), moments.mean[columns], moments.spread[columns]
     distinct = np.count_nonzero(gaps, axis=0)
     doubtful = 2 * np.count_nonzero(gaps > _DWARFED * spread, axis=0) < distinct
-    can_look = rows.parts is rows and strength.any()
-    if can_look and distinct.min() < 4:
+    if is_penalised and distinct.min() < 4:
         # Too few values to judge by. Unless the far ones are large, it is an indicator or a count.
         seen, middle = halves[-1] - halves[0], _ordinary_values(halves, spread)
         far = np.where(seen > spread / 200, seen, _largest(mean / 2 - middle, spread / 2, count))
@@ -76,7 +76,9 @@ def find_dwarfing(rows: Rows[Any], moments: Moments, strength: Floats) -> Dwarfi
         columns[doubtful],
         2 * _ordinary_values(halves[:, doubtful], spread[doubtful]),
     )
-    return _look_closely(rows, columns, centers) if can_look else Dwarfing(columns, centers)
+    if is_penalised:
+        return _look_closely(rows, columns, centers)
+    return Dwarfing(columns, centers, columns[:0], centers[:0])
 
 
 def _largest(mean: Floats, spread: Floats, count: int) -> Floats:
@@ -96,7 +98,17 @@ def _ordinary_values(ascending: Floats, spread: Floats) -> Floats:
 
 
 def _look_closely(rows: Rows[Any], columns: Ints, centers: Floats) -> Dwarfing | None:
-    """Read the whole of these columns, a few at a time."""
+    join = np.maximum, np.union1d
+    spreads, giants = total(_read_columns, rows.parts, rows.first, columns, centers, join=join)
+    if not (is_dwarfed := spreads > 0).any():
+        return None
+    return Dwarfing(columns[is_dwarfed], centers[is_dwarfed], giants, spreads[is_dwarfed])
+
+
+def _read_columns(
+    rows: Rows[Any], first: int, columns: Ints, centers: Floats
+) -> tuple[Floats, Ints]:
+    """`Dwarfing.spreads`, with zeros for ordinary columns, and the giants of rows in memory."""
     spreads, is_giant = np.zeros(len(columns)), np.zeros(rows.count, bool)
     counts, n_columns = rows.loss.weight > 0, rows.matrix.shape[1]
     width = max(1, _CHUNK_CELLS * n_columns // (rows.matrix.stored + 1), n_columns // 32)
@@ -109,10 +121,7 @@ def _look_closely(rows: Rows[Any], columns: Ints, centers: Floats) -> Dwarfing |
             array, middle = array - ones @ sparse.csc_array(middle[None]), 0 * middle
         starts, places = array.indptr.astype(np.intp), array.indices.astype(np.intp)
         _measure(starts, places, array.data, middle, counts, spreads[some], is_giant)
-    if not (is_dwarfed := spreads > 0).any():
-        return None
-    giants = np.flatnonzero(is_giant)
-    return Dwarfing(columns[is_dwarfed], centers[is_dwarfed], giants, spreads[is_dwarfed])
+    return spreads, first + np.flatnonzero(is_giant)
 
 
 @lean
@@ -155,7 +164,9 @@ class Giants:
         self._problem, self._columns = problem, 1 + columns
         self._mean_square = spreads**2
         short, long = sorted((max(2, k) * len(giants), k * len(columns)))
-        work = short * (short + 200) * long
+        work: float = short * (short + 200) * long
+        if len(giants) * rows.matrix.stored > _MOST_COPIED * rows.count:
+            work = math.inf
         #: Whether a `metric` can be afforded.
         self.are_few = work <= min(_STEP_WORK + 20 * rows.matrix.stored, _GAP_WORK)
         # Leaving giants out overstates the gap, which is the safe side.

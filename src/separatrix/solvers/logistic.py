@@ -80,7 +80,7 @@ def fit_logistic(
 
     if not problem.free.any():
         solution = Solution(np.zeros(problem.free.shape), 0.0, Status.CONVERGED, 1)
-    elif penalised and dwarfing:
+    elif dwarfing and len(dwarfing.giants):
         solution = _minimise_dwarfed(problem, dwarfing, units, _start(problem, warm)[0], stopping)
     elif penalty.l1 > 0:
         solution = proximal_newton.minimise(problem, _start(problem, warm)[0], stopping)
@@ -213,8 +213,6 @@ def _minimise_dwarfed(
     """Go on to full precision, and let the giant rows' own gap have the last word."""
     solver = proximal_newton if problem.lasso.any() else newton
     columns, stopping = dwarfing.columns, replace(stopping, precise=True)
-    if dwarfing.giants is None or dwarfing.spreads is None:
-        return solver.minimise(problem, start, stopping)
     problem.rows.rounding = 1e-7  # A giant's score may be a small difference of huge terms.
     giants = Giants(problem, columns, dwarfing.giants, dwarfing.spreads / units.scale[columns])
     guided = replace(problem, guess=giants.metric) if giants.are_few else problem
