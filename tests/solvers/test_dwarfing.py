@@ -101,6 +101,15 @@ def test_a_code_shared_by_columns_and_classes_is_right_or_warns(l1_ratio, shape,
     assert not model.converged_ or np.abs(model.coef_ - mild.coef_).max() < 2e-3
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("parameters", [{}, {"l1_ratio": 1}, {"C": np.inf}])
+@pytest.mark.parametrize("code", [3e38, 1e150])
+def test_a_code_beyond_precision_is_right_or_not_converged(parameters, code):
+    X, y = simulate(2000, 6)
+    model = LogisticRegression(**parameters).fit(*with_codes(X, y, [0], code, [1, 1, 1]))
+    assert model.converged_ == np.allclose(model.coef_, exact(X, y, **parameters).coef_, atol=1e-4)
+
+
 @pytest.mark.parametrize("code", [1e10, 1e13, 1e15])
 @pytest.mark.parametrize("n", [200, 8000])
 def test_a_huge_code_is_not_separation(n, code):

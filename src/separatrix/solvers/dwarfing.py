@@ -15,7 +15,7 @@ import numpy as np
 from scipy import sparse, special
 
 from separatrix.linalg import pool
-from separatrix.linalg.arrays import Bools, Floats, Ints
+from separatrix.linalg.arrays import EPSILON, Bools, Floats, Ints
 from separatrix.linalg.jit import lean
 from separatrix.linalg.matrix import Moments
 from separatrix.linalg.rows import Expansion, Rows
@@ -46,7 +46,6 @@ class Dwarfing:
     columns: Ints
     #: An ordinary value of each of those columns.
     centers: Floats
-    #: The giant rows. A fit with no penalty needs only the centres, and gets neither of these.
     giants: Ints
     #: What each column's spread would be without its dwarfing values.
     spreads: Floats
@@ -76,9 +75,7 @@ def find_dwarfing(rows: Rows[Any], moments: Moments, strength: Floats) -> Dwarfi
         columns[doubtful],
         2 * _ordinary_values(halves[:, doubtful], spread[doubtful]),
     )
-    if is_penalised:
-        return _look_closely(rows, columns, centers)
-    return Dwarfing(columns, centers, columns[:0], centers[:0])
+    return _look_closely(rows, columns, centers)
 
 
 def _largest(mean: Floats, spread: Floats, count: int) -> Floats:
@@ -159,10 +156,11 @@ def _measure(
 class Giants:
     """The dwarfed columns' Hessian: the giant rows' exactly, and a diagonal for the other rows."""
 
-    def __init__(self, problem: Problem, columns: Ints, giants: Ints, spreads: Floats) -> None:
+    def __init__(self, problem: Problem, dwarfing: Dwarfing, scale: Floats) -> None:
+        columns, giants = dwarfing.columns, dwarfing.giants
         rows, k = problem.rows, problem.rows.loss.k
         self._problem, self._columns = problem, 1 + columns
-        self._mean_square = spreads**2
+        self._spreads = dwarfing.spreads / scale[columns]
         short, long = sorted((max(2, k) * len(giants), k * len(columns)))
         work: float = short * (short + 200) * long
         if len(giants) * rows.matrix.stored > _MOST_COPIED * rows.count:
@@ -202,24 +200,26 @@ class Giants:
             return gradient + np.where(signs, signs * lasso, -np.clip(gradient, -lasso, lasso))
 
         size, rest = 2 * problem.objective(at) + 1e-300, violation(gradient)
-        if rest @ rest <= enough * size:
-            return float(rest @ rest) / size
+        if (bound := _squared(rest) / size) <= enough:
+            return bound
         roots, shares = self._roots(at)
         roots *= unit
         moving = (signs != 0) | (np.abs(gradient) >= lasso)
         left, sizes, axes = np.linalg.svd(roots * moving, full_matrices=False)
-        pulls = -left @ (sizes / (1 + sizes**2) * (axes @ rest))
+        pulls = -left @ (sizes / np.hypot(1, sizes) / np.hypot(1, sizes) * (axes @ rest))
         # Each probability changes by the share pull / √(weight·probability) of itself.
         falls = -pulls.reshape(shares.shape) / (shares + 1e-300)
         pulls = (pulls.reshape(shares.shape) / falls.max(axis=0, initial=1.0)).ravel()
-        rest = violation(gradient + pulls @ roots)
-        return min(1.0, float(rest @ rest + pulls @ pulls) / size)
+        # The other rows' part of the gradient may have been lost in rounding the giants'.
+        rest = np.abs(violation(gradient + pulls @ roots)) + EPSILON * np.abs(gradient)
+        return min(1.0, (_squared(rest) + _squared(pulls)) / size)
 
     def _unit(self, at: Expansion) -> Floats:
         """For each coefficient, the change that has unit curvature without the giants."""
         k = len(at.coef)
-        curvature = at.loss / (6 * k) * self._mean_square + self._problem.ridge[self._columns]
-        return np.tile(1 / np.sqrt(curvature + 1e-100), k)
+        ridge = np.sqrt(self._problem.ridge[self._columns])
+        root = np.hypot(math.sqrt(at.loss / (6 * k)) * self._spreads, ridge)
+        return np.tile(1 / (root + 1e-300), k)
 
     def _roots(self, at: Expansion) -> tuple[Floats, Floats]:
         """R, where RᵀR is the giants' Hessian, and √(weight·probability) for each row of R."""
@@ -229,6 +229,10 @@ class Giants:
         shares = np.sqrt(loss.weight * chances)
         contrasts = (np.eye(len(chances))[:, None] - chances.T)[..., -k:] * shares[..., None]
         return (contrasts[..., None] * self._values[:, None]).reshape(shares.size, -1), shares
+
+
+def _squared(vector: Floats) -> float:
+    return float(np.sum(np.minimum(np.abs(vector), 1e100) ** 2))
 
 
 class _GiantMetric(Diagonal):
@@ -250,6 +254,6 @@ class _GiantMetric(Diagonal):
         along = axes @ own
         own -= along @ axes
         # The giants would magnify what rounding left along the axes, so it is taken out again.
-        own += (along / (1 + self._sizes**2) - axes @ own) @ axes
+        own += (along * np.hypot(1, self._sizes) ** -2 - axes @ own) @ axes
         step[:, self._columns] = (own * self._unit).reshape(len(step), -1)
         return step

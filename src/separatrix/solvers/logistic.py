@@ -80,7 +80,7 @@ def fit_logistic(
 
     if not problem.free.any():
         solution = Solution(np.zeros(problem.free.shape), 0.0, Status.CONVERGED, 1)
-    elif dwarfing and len(dwarfing.giants):
+    elif penalised and dwarfing:
         solution = _minimise_dwarfed(problem, dwarfing, units, _start(problem, warm)[0], stopping)
     elif penalty.l1 > 0:
         solution = proximal_newton.minimise(problem, _start(problem, warm)[0], stopping)
@@ -94,6 +94,10 @@ def fit_logistic(
     else:
         start, metric = _start(problem, warm)
         solution, separation = maximise_likelihood(problem, start, stopping, metric)
+        if dwarfing and separation is None and solution.status is Status.CONVERGED:
+            hidden = Giants(problem, dwarfing, units.scale).gap(solution.coef, stopping.tol)
+            gap = max(solution.gap, hidden)
+            solution = replace(solution, gap=gap, status=stopping.verdict(gap, Status.STALLED))
 
     coef = centred(units.to_original(solution.coef), penalty)
     if separation is not None:
@@ -212,9 +216,9 @@ def _minimise_dwarfed(
 ) -> Solution:
     """Go on to full precision, and let the giant rows' own gap have the last word."""
     solver = proximal_newton if problem.lasso.any() else newton
-    columns, stopping = dwarfing.columns, replace(stopping, precise=True)
+    stopping = replace(stopping, precise=True)
     problem.rows.rounding = 1e-7  # A giant's score may be a small difference of huge terms.
-    giants = Giants(problem, columns, dwarfing.giants, dwarfing.spreads / units.scale[columns])
+    giants = Giants(problem, dwarfing, units.scale)
     guided = replace(problem, guess=giants.metric) if giants.are_few else problem
     # Hessians are quicker where they can be had, but giants may make them too near singular.
     attempt, steps = guided if HessianSource(problem).cost == np.inf else problem, 0
