@@ -209,3 +209,15 @@ def test_long_rows_with_sentinels_take_little_work(monkeypatch, storage, squared
     assert abs(textbook_gap(X, sign, 10, found, squared)) < 1e-7
     assert found.coef[5] == 0
     assert len(turns) < 1000  # Conjugate gradients alone take about 4,000.
+
+
+@pytest.mark.parametrize("squared", [False, True])
+def test_a_sentinel_beyond_the_margin_changes_nothing(squared):
+    X, sign = simulated(3000, 5, noise=1.5)
+    X *= [1e-2, 1, 400, 1e-3, 5000]
+    plain = solve(X[2:], sign[2:], 30, 1e-10, squared=squared)
+    for row, column in enumerate([0, 3]):
+        X[row, column], sign[row] = 99999999, np.sign(plain.coef[column])
+    found = solve(X, sign, 30, 1e-10, squared=squared)
+    assert found.status is Status.CONVERGED
+    assert X[2:] @ found.coef == pytest.approx(X[2:] @ plain.coef, abs=1e-3)

@@ -177,8 +177,9 @@ def _iterations(problem: Problem, point: Point, tol: float) -> Iterator[Point]:
 def _newton_points(
     problem: Problem, point: Point, tol: float, conjugate_steps: int | None
 ) -> Iterator[Point]:
-    start = point if point.gap < 0.5 else problem.origin()
-    for reached in newton_stages(problem, start, tol, conjugate_steps):
+    for reached in newton_stages(
+        problem, point if point.gap < 0.5 else problem.origin(), tol, conjugate_steps
+    ):
         if problem.is_hard and reached.gap == 1 and problem.hulls_meet(reached):
             raise InseparableError
         yield reached

@@ -21,7 +21,7 @@ _MOST_CELLS = 1 << 24
 def conjugate_allowance(problem: Problem) -> int | None:
     """How many conjugate steps cost about as much as a condensed fit. None if there can be none."""
     n, p = problem.X.shape
-    has_shape = n <= SMALL and 2 * n < p <= _MOST_CELLS / n
+    has_shape = n <= SMALL and n < p <= _MOST_CELLS / n
     if problem.is_hard or not has_shape or problem.data.variance < 1e-200:
         return None
     return 1 + 2 * n**3 // (2 * problem.X.stored + 10 * p + 60_000)

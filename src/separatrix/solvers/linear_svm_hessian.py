@@ -41,8 +41,13 @@ class Hessian:
         # Centring the band on its own mean uncouples the intercept.
         if self.is_factored:
             self._follow(band, len(rows))
-            mean = self.gram[0, 1:] / self.weight
-            step = self._factored(mean, residual - excess * mean)
+            gram, size = self.gram, self.weight * self.spread**2
+            mean = gram[0, 1:] / self.weight
+            if np.any(1 + gram.diagonal()[1:] - gram[0, 1:] * mean < 1e-11 * size):
+                # Huge values outside the band have dragged a column's centre far from those in it.
+                recentred = self.X.take(rows).standardised(mean, np.ones(len(mean)))
+                gram, size = recentred.bordered_gram(rate), 0 * size
+            step = _factored(gram, size, self.weight, residual - excess * mean)
         else:
             X = self.X.take(rows)
             moments = X.moments(rate)
@@ -64,15 +69,17 @@ class Hessian:
                 self.gram -= self.X.bordered_gram(self.rate * went, rough=rough)
         self.band = band
 
-    def _factored(self, mean: Floats, residual: Floats) -> Floats:
-        floor = np.abs(self.gram.diagonal()[1:]) + self.weight * self.spread**2
-        for ridge in (1e-14, 1e-11, 1e-8, 1e-5, 1e-2):  # Rounding may swamp the penalty.
-            matrix = self.gram[1:, 1:] - self.gram[1:, :1] * mean
-            matrix.flat[:: len(mean) + 1] += 1 + ridge * floor
-            _, step, failed = lapack.dposv(matrix.T, residual, lower=True, overwrite_a=True)
-            if not failed:
-                return step
-        return residual / (1 + floor)
+
+def _factored(gram: Floats, size: Floats, weight: float, residual: Floats) -> Floats:
+    """`size` is that of any terms that have passed through the diagonal and left their rounding."""
+    floor, mean = np.abs(gram.diagonal()[1:]) + size, gram[0, 1:] / weight
+    for ridge in (1e-14, 1e-11, 1e-8, 1e-5, 1e-2):  # Rounding may swamp the penalty.
+        matrix = gram[1:, 1:] - gram[1:, :1] * mean
+        matrix.flat[:: len(mean) + 1] += 1 + ridge * floor
+        _, step, failed = lapack.dposv(matrix.T, residual, lower=True, overwrite_a=True)
+        if not failed:
+            return step
+    return residual / (1 + floor)
 
 
 def is_narrow(X: Matrix, passes: float) -> bool:
