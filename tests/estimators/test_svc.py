@@ -172,6 +172,14 @@ def test_repeated_rows_share_a_multiplier_within_their_bounds():
     assert n_free <= len(np.unique(X, axis=0))
 
 
+def test_mostly_empty_rows_give_a_linear_fit_the_same_multipliers_in_either_storage():
+    X, y = np.zeros((80, 36)), np.random.default_rng(1).integers(4, size=80)
+    X[[7, 39, 77, 77], [6, 5, 31, 35]] = 0.04, 0.1, 0.03, 0.01
+    dense, compressed = (sx.SVC(kernel="linear").fit(rows, y) for rows in (X, sparse.csr_array(X)))
+    np.testing.assert_array_equal(dense.support_, compressed.support_)
+    np.testing.assert_allclose(dense.dual_coef_, compressed.dual_coef_, atol=1e-12)
+
+
 def test_equal_rows_in_different_classes_keep_their_own_multipliers():
     X, y, weight = np.array([[0.0], [20], [0]]), np.array([0, 1, 1]), np.array([2.0, 50, 50])
     assert abs(duality_gap(sx.SVC(100, gamma=0.01).fit(X, y, weight), X, y, weight)) < 1e-10

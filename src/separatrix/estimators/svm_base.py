@@ -107,7 +107,8 @@ class PairwiseSVM(Classifier, ABC):
                     f"y has {len(self.classes_)} classes, and the limit is {_MOST_CLASSES}, since "
                     "each pair gets a fit. If y holds classes, use LinearSVC or LogisticRegression."
                 )
-            merge = self.kernel != "linear" or self.probability
+            # Finding repeated rows would be much of a large linear fit's time.
+            merge = self.kernel != "linear" or self.probability or data.X.shape[0] <= SMALL
             sample = Sample(data, len(self.classes_), merge)
             space = self._make_space(data)
             fits = self._fit_pairs(space, sample)
