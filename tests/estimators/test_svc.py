@@ -241,6 +241,16 @@ def test_dear_kernels_reach_the_optimum_however_many_columns_the_cache_holds(cac
     np.testing.assert_allclose(model.decision_function(X), plain_scores(model, X), atol=1e-4)
 
 
+def test_more_free_vectors_than_one_working_set_holds_do_not_crawl():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(5000, 6))
+    y = (X[:, 0] * X[:, 1] + X[:, 2] + rng.logistic(size=len(X)) > 0).astype(int)
+    model = sx.SVC(C=2000, gamma=0.2).fit(X, y)
+    assert (np.abs(model.dual_coef_) < model.C).sum() > 1200
+    assert duality_gap(model, X, y) <= model.tol
+    assert model.n_iter_[0] < 400
+
+
 def test_a_warm_start_reaches_the_same_optimum_in_fewer_rounds():
     X, y = noisy_rings(4000)
     model = sx.SVC(C=1.0, warm_start=True).fit(X, y)

@@ -11,6 +11,8 @@ from separatrix.linalg.arrays import Bools, Floats, Ints
 from separatrix.linalg.kernel_matrix import DEAR, KernelMatrix, StoredKernel, padded
 
 _FEW_OTHERS = 96
+#: Above this many cycles an entry, it is better to fill new memory than to risk computing it again.
+_FIRST_TOUCH = 20.0
 
 
 class ActiveKernel:
@@ -77,9 +79,9 @@ class ActiveKernel:
         is_held = needed_again.copy()
         is_held[chosen] = True
         is_empty = self._owner < 0
-        spare = np.concatenate(
-            [np.flatnonzero(is_empty), np.flatnonzero(~is_empty & ~is_held[self._owner])]
-        )
+        empty, idle = np.flatnonzero(is_empty), np.flatnonzero(~is_empty & ~is_held[self._owner])
+        # An idle column may be wanted again, but touching new memory has a price too.
+        spare = np.concatenate([empty, idle] if self._matrix.cost > _FIRST_TOUCH else [idle, empty])
         missing = chosen[self._slot[chosen] < 0]
         wanted, others = missing[needed_again[missing]], missing[~needed_again[missing]]
         # A few others come along, since they would not repay a second pass over the rows.

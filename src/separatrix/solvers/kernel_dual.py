@@ -22,6 +22,8 @@ _SMALLEST_SET, _LARGEST_SET, _LARGEST_STIFF_SET = 192, 1008, 2032
 _CYCLES_PER_ROUND = 1_000_000
 _OUTLINE_STEPS_PER_ROW = 12
 _LARGEST_BLOCK_BYTES = 50_000_000
+#: So many rounds that neither halve the violation nor gain this share are a crawl.
+_CRAWLING_ROUNDS, _CRAWLING_GAIN = 10, 1e-4
 _AUDITED_ROWS = 32
 _SIDES = np.arange(2)
 
@@ -48,6 +50,8 @@ class Dual:
         self.reach = 0.0
         #: Rounds so far, and those of them in which SMO was too slow to finish.
         self.steps = self.stiff_rounds = 0
+        #: The last round that halved the violation or gained much, and the violation then.
+        self.milestone = 0, math.inf
         #: The last round's share of the objective.
         self.gain = 0.0
         #: The violation that is put down to rounding, in units of the noise.
@@ -252,6 +256,15 @@ class Dual:
             self.least_violation = 0.9 * found.violation
         self.idle_rounds = 0 if is_progress else self.idle_rounds + 1
         self.steps += 1
+        self._note_crawling(found)
+
+    def _note_crawling(self, found: Assessment) -> None:
+        """Free coefficients that do not fit in one set keep undoing each other's work."""
+        since, violation = self.milestone
+        if found.violation < violation / 2 or self.gain > _CRAWLING_GAIN:
+            self.milestone = self.steps, found.violation
+        elif self.steps - since > _CRAWLING_ROUNDS:
+            self.stiff_rounds += _LARGEST_SET < found.n_free <= _LARGEST_STIFF_SET
 
     def _note_stiff_round(self, status: Status) -> None:
         self.stiff_rounds += 1
