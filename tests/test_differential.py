@@ -293,6 +293,19 @@ def test_problems_large_enough_for_a_rough_search(kind):
     outcomes(kind, 1 + PROBLEMS // 500, LARGE)
 
 
+@pytest.mark.parametrize(
+    ("kind", "seed", "rows"),
+    [
+        ("multinomial unpenalised", 200200, SMALL),  # Ties under separation, beside Unix times.
+        ("linear kernel", 200030, SMALL),  # Repeated rows of very different weights.
+        ("linear kernel", 200399, SMALL),
+        ("rbf budget", 200014, LARGE),
+    ],
+)
+def test_problems_at_the_edge_of_rounding(kind, seed, rows):
+    assert KINDS[kind](seed, rows) == "optimal"
+
+
 @pytest.mark.parametrize("squared", [False, True])
 def test_the_linear_solver_at_a_tight_tolerance(squared):
     # On seed 5762, the multipliers collapse within a stage, which could fake convergence.

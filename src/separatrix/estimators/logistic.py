@@ -23,7 +23,7 @@ from separatrix.estimators.logistic_input import (
 from separatrix.estimators.probability import class_probabilities
 from separatrix.estimators.scaling import column_scaling
 from separatrix.linalg import pool
-from separatrix.linalg.arrays import Bools, Features, Floats
+from separatrix.linalg.arrays import EPSILON, Bools, Features, Floats
 from separatrix.linalg.losses import Likelihood
 from separatrix.linalg.matrix import Matrix
 from separatrix.linalg.spread import each
@@ -34,8 +34,6 @@ from separatrix.solvers.smooth import Stopping
 
 #: Stands for an infinite score. It makes a probability exactly 0 or 1, and metrics accept it.
 CERTAIN_SCORE = 1000.0
-# Along the separating direction, training rows lead by 0 or by at least 1.
-_TIE = 1e-4
 _MOST_UNPENALISED = 10_000
 
 
@@ -289,7 +287,12 @@ class LogisticRegression(LinearClassifier):
         leads = self._linear_scores(X, self.direction_, self.direction_intercept_)
         if leads.shape[1] > 1:
             leads -= leads.max(axis=1, keepdims=True)
-        return np.sign(leads) * (np.abs(leads) > _TIE)
+        return np.sign(leads) * (np.abs(leads) > self._tie())
+
+    def _tie(self) -> float:
+        """The longest lead that counts as none. Training rows lead by 0 or by at least 1."""
+        # Columns far from zero, such as Unix times, leave the rounding of a huge intercept.
+        return float(np.clip(256 * EPSILON * np.abs(self.direction_intercept_).max(), 1e-4, 0.25))
 
     def _check_parameters(self) -> None:
         self._check_shared_parameters()

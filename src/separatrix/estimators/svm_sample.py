@@ -7,7 +7,7 @@ import numpy as np
 
 from separatrix.estimators.base import TrainingData
 from separatrix.linalg import duplicates
-from separatrix.linalg.arrays import Floats, Ints
+from separatrix.linalg.arrays import EPSILON, Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -87,15 +87,19 @@ class Sample:
         if len(self.rows) == len(self.used):
             return divided
         repeated = np.flatnonzero(np.bincount(self.member_of)[self.member_of] > 1)
-        order = repeated[np.argsort(self.member_of[repeated], kind="stable")]
+        # Light rows come first, and totals restart at each member, so that rounding in a total is
+        # small beside the bound of the row that takes it.
+        order = repeated[np.lexsort((self._row_weight[repeated], self.member_of[repeated]))]
         members, weight = self.member_of[order], self._row_weight[order]
-        first, running = np.searchsorted(members, members), np.cumsum(weight)
+        first = np.searchsorted(members, members)
+        is_first = first == np.arange(len(members))
+        running = np.cumsum(weight - is_first * np.r_[0, self.weight[members[:-1]]])
         room = costs[:, members] * (running - running[first] + weight[first])
         coef = dual_coef[:, members]
         # Differences of running totals lose nothing. A sliver of rounding gets no row of its own.
-        is_enough = (room >= np.abs(coef) * (1 - 1e-12)) | (np.diff(members, append=-1) != 0)
+        sliver = np.maximum(5e-13 * costs[:, members] * weight, 16 * EPSILON * np.abs(coef))
+        is_enough = (room + sliver >= np.abs(coef)) | (np.diff(members, append=-1) != 0)
         totals = np.where(is_enough, coef, np.copysign(room, coef))
-        is_first = first == np.arange(len(members))
         divided[:, order] = np.where(is_first, totals, np.diff(totals, prepend=0))
         return divided
 

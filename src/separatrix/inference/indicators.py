@@ -15,8 +15,6 @@ from separatrix.linalg.arrays import Bools, Floats, Ints
 
 _SCORES_PER_PASS = 128
 _GLIMPSE = 50
-#: Along the separating direction, a training row leads by 0 or by at least 1.
-_TIE = 1e-4
 
 
 def groups(sample: Sample, terms: Iterable[Ints]) -> list[Ints]:
@@ -116,5 +114,5 @@ def _limit_shift(sample: Sample, setting: Floats) -> Floats | None:
     standard = sample.basis.parameters(direction[:, 1:], direction[:, 0])
     slopes, constants = _with_settings(standard, setting)
     leads = np.vstack([np.zeros(len(sample.rows)), (sample.design.scores(slopes) + constants)[0]])
-    is_behind = leads < leads.max(axis=0) - _TIE
+    is_behind = leads < leads.max(axis=0) - fitted._tie()
     return score_shift(sample.likelihood.loss.offset, -1.0 * is_behind)
