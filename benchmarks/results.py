@@ -10,6 +10,8 @@ from typing import Any
 
 import joblib
 
+from separatrix.linalg import simd
+
 Record = dict[str, Any]
 RESULTS = Path(__file__).parent / "results.json"
 _PACKAGES = (
@@ -35,7 +37,8 @@ def hardware() -> str:
     with suppress(OSError, IndexError):
         processor = Path("/proc/cpuinfo").read_text().split("model name")[1].splitlines()[0]
         processor = processor.partition(":")[2].strip()
-    return f"{joblib.cpu_count()} cores of {processor}, {platform.system()}"
+    vectors = f"{8 * simd.VECTOR_BYTES}-bit vectors"
+    return f"{joblib.cpu_count()} cores of {processor} with {vectors}, {platform.system()}"
 
 
 @cache

@@ -1,5 +1,7 @@
 """Logistic fits against their optimality conditions, invariances and contract."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -79,7 +81,9 @@ def test_what_a_rounded_copy_hides_is_still_fitted(trouble, C, classes):
     else:
         X[5, 0] = 1e7 * (-1) ** y[5]
     model = LogisticRegression(C).fit(X, y)
-    exact = LogisticRegression(C, tol=1e-16).fit(sparse.csr_array(X), y)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        exact = LogisticRegression(C, tol=1e-16).fit(sparse.csr_array(X), y)  # As far as it can go.
+    assert exact.gap_ < 1e-11
     assert model.converged_
     assert objective(model, X, y) <= objective(exact, X, y) * (1 + 2e-7)
 
