@@ -10,9 +10,7 @@ from separatrix.errors import DataError
 from separatrix.estimators import blocks, validation
 from separatrix.estimators.logistic import LogisticRegression
 from separatrix.inference.design import Basis
-from separatrix.inference.likelihood import (
-    Likelihood,
-)
+from separatrix.inference.likelihood import Likelihood
 from separatrix.inference.sample import Sample, against_first, limit_signs
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import Features, Floats

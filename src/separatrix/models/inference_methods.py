@@ -1,14 +1,11 @@
 """The methods by which a logistic model is tested and diagnosed."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
 from separatrix.formatting.table import Table
-from separatrix.tables.options import ReadingOptions
-
-if TYPE_CHECKING:
-    pass
 from separatrix.models.formula_inference import table_intervals
+from separatrix.tables.options import ReadingOptions
 
 
 class InferenceMethods:

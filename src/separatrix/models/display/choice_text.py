@@ -1,7 +1,7 @@
 """What tuning and the choice of a threshold came to, in words."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from separatrix.formatting.text import fixed, percent
 from separatrix.models.record import Record
@@ -9,9 +9,6 @@ from separatrix.selection.measures import MEASURES
 from separatrix.selection.thresholds import Threshold
 from separatrix.selection.tuning import Tuning
 from separatrix.tables.account import counted, listing
-
-if TYPE_CHECKING:
-    pass
 
 
 def choices(record: Record, *, advise: bool = True) -> Iterator[str]:

@@ -4,17 +4,13 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from separatrix.formatting.text import (
-    aligned,
-    paragraphs,
-    percent,
-)
+from separatrix.formatting.text import aligned, paragraphs, percent
+from separatrix.models.display.evaluation_text import caveats, rows_used
 from separatrix.selection.measures import MEASURES
 from separatrix.tables.account import listing
 
 if TYPE_CHECKING:
     from separatrix.models.comparison import Comparison
-from separatrix.models.display.evaluation_text import caveats, rows_used
 
 _RARE = 0.1
 
