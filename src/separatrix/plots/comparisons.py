@@ -33,6 +33,7 @@ def comparison(
         raise ValueError(f"Give the result of sx.compare, not a {type(compared).__name__}.")
     measure, contenders = measure or compared.scoring, compared.contenders
     validation.check_choice("measure", measure, tuple(contenders[0].scores))
+    title, is_share = MEASURES[measure].title, MEASURES[measure].is_share
     ax, entries, texts = canvas.axes(ax, (6.4, 2.1 + 0.4 * len(contenders))), {}, []
     for row, contender in enumerate(contenders):
         found = (contender.differences if paired else contender.scores)[measure]
@@ -46,16 +47,15 @@ def comparison(
         ax.plot([found.low, found.high], [row, row], color=color, linewidth=1.8, gid="interval")
         ax.plot(found.value, row, marker, color=color, mec="white", markersize=7, gid="estimate")
         entries[role] = canvas.dot(color, marker)
-        form = "+" * paired + (".3f" if measure == "auc" else ".1%")
+        form = "+" * paired + (".1%" if is_share else ".3f")
         value = "" if np.isnan(found.value) else format(found.value, form)
         texts.append(value + f"\n{contender.seconds:.3g} s" * (contender.seconds > 0))
     canvas.rows(ax, [contender.title for contender in contenders], texts)
     if paired:
         ax.axvline(0, color=GREY, linewidth=0.9, linestyle=DASHED, zorder=1)
     ax.locator_params(axis="x", nbins=5)
-    if measure != "auc":
+    if is_share:
         canvas.percent_ticks(ax.xaxis)
-    title = MEASURES[measure].title
     canvas.label(
         ax, f"Difference in {title} from the best" if paired else f"Cross-validated {title}"
     )
