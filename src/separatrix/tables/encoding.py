@@ -224,8 +224,6 @@ class Encoding:
 
 
 def _values(variable: Variable, inputs: Mapping[str, Values]) -> Values:
-    if variable.is_column:
-        return inputs[variable.label]
     return (evaluate if variable.degree is None else evaluate_numbers)(variable.expression, inputs)
 
 
