@@ -62,13 +62,17 @@ def _open_dask(data: Any, reading: Reading) -> Table:
 
     def batches(wanted: Sequence[str]) -> Iterator[Batch]:
         wanted = wanted or header.columns[:1]
-        chosen = data[[data.columns[header.columns.index(name)] for name in wanted]]
-        partitions = chosen.to_delayed()
+        partitions = dask_columns(data, header, wanted).to_delayed()
         for start, stop in pool.spans(len(partitions), pool.width()):
             for number, rows in enumerate(computed(partitions[start:stop]), start):
                 yield partition_batch(rows, number, wanted)
 
     return replace(header, batches=batches, n_rows=None)
+
+
+def dask_columns(data: Any, table: Table, names: Sequence[str]) -> Any:
+    """The columns of a Dask frame that its `table` knows by these names, which were tidied."""
+    return data[[data.columns[table.columns.index(name)] for name in names]]
 
 
 def partition_batch(rows: Any, number: int, names: Sequence[str]) -> Batch:

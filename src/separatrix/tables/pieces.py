@@ -76,7 +76,7 @@ def pieces_of(data: Any, table: Table, reading: Reading, columns: Sequence[str])
     on_cluster = cluster.client() is not None
     home = cluster.Cluster() if on_cluster else Disk()
     if on_cluster and cluster.is_dask(data):
-        chosen = data[[data.columns[table.columns.index(name)] for name in columns]]
+        chosen = frames.dask_columns(data, table, columns)
         parts = Spread.of(home, cluster.held(chosen.to_delayed()))
         numbers = Spread.of(home, range(chosen.npartitions))
         return each(frames.partition_batch, parts, numbers, columns)
