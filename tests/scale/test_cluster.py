@@ -70,6 +70,16 @@ def test_a_dask_frame(client):
     assert_allclose(ours.summary().coefficients["z"], plain.summary().coefficients["z"], 1e-6)
 
 
+def test_few_columns_of_a_dask_frame_from_parquet(client, tmp_path):
+    X, y = simulated(6000, 12)
+    frame = dd.from_dask_array(X, [f"x{j}" for j in range(12)])
+    frame.assign(y=dd.from_dask_array(y)).to_parquet(tmp_path, write_index=False)
+    frame = dd.read_parquet(tmp_path)
+    assert len(frame[["y", "x0"]].to_delayed()) < frame.npartitions
+    ours, plain = sx.logistic("y ~ x0", frame), sx.logistic("y ~ x0", frame.compute())
+    assert_allclose(ours.summary().coefficients["z"], plain.summary().coefficients["z"], 1e-6)
+
+
 @pytest.mark.parametrize("form", ["csv", "parquet"])
 def test_the_command_line(cluster, rounds, tmp_path, form):
     folder = write_parts(customers(), tmp_path, form)

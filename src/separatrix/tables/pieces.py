@@ -76,9 +76,10 @@ def pieces_of(data: Any, table: Table, reading: Reading, columns: Sequence[str])
     on_cluster = cluster.client() is not None
     home = cluster.Cluster() if on_cluster else Disk()
     if on_cluster and cluster.is_dask(data):
-        chosen = frames.dask_columns(data, table, columns)
-        parts = Spread.of(home, cluster.held(chosen.to_delayed()))
-        numbers = Spread.of(home, range(chosen.npartitions))
+        # Dask may join partitions once few columns are chosen, so `npartitions` can be too many.
+        partitions = frames.dask_columns(data, table, columns).to_delayed()
+        parts = Spread.of(home, cluster.held(partitions))
+        numbers = Spread.of(home, range(len(partitions)))
         return each(frames.partition_batch, parts, numbers, columns)
 
     def stored(source: Table) -> list[Any]:
