@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from separatrix.linalg import pool, row_sweeps
+from separatrix.linalg import columns, pool, row_sweeps
 from separatrix.linalg.storage import as_matrix
 
 FORMS = {
@@ -24,7 +24,7 @@ def test_stored_rows_stand_for_the_centred_ones(form, scale):
     rows = row_sweeps.rows_of(matrix, moments.spread / scale)
     np.testing.assert_allclose(rows.squared_lengths, (centred**2).sum(axis=1))
     row = -rows.shift
-    row_sweeps.add_row(*rows.arrays, 5, 1.0, row)
+    columns.add_line(*rows.arrays, 5, 1.0, row)
     np.testing.assert_allclose(row, centred[5], atol=1e-12)
     if form != "sparse":
         np.testing.assert_allclose(rows.products(), centred @ centred.T, atol=1e-12)

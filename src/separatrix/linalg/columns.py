@@ -111,6 +111,20 @@ def line_dot(starts: Ints, rows: Ints, data: Floats, place: Any, vector: Floats)
 
 
 @lean
+def add_line(
+    starts: Ints, rows: Ints, data: Floats, place: Any, factor: float, out: Floats
+) -> None:
+    """Add a multiple of one stored column, or of one row of what is stored by row."""
+    first, last = starts[place], starts[place + 1]
+    if last - first == len(out):
+        for j in range(last - first):
+            out[j] += factor * data[first + j]
+    else:
+        for entry in range(first, last):
+            out[rows[entry]] += factor * data[entry]
+
+
+@lean
 def set_scores(
     starts: Ints, rows: Ints, data: Floats, shift: Floats, places: Ints, coef: Floats, out: Floats
 ) -> None:
@@ -122,13 +136,8 @@ def set_scores(
         for i in range(out.shape[1]):
             out[k, i] = level
         for c in range(len(places)):
-            factor, first, last = coef[k, c + 1], starts[places[c]], starts[places[c] + 1]
-            if factor != 0 and last - first == out.shape[1]:
-                for i in range(last - first):
-                    out[k, i] += factor * data[first + i]
-            elif factor != 0:
-                for entry in range(first, last):
-                    out[k, rows[entry]] += factor * data[entry]
+            if coef[k, c + 1] != 0:
+                add_line(starts, rows, data, places[c], coef[k, c + 1], out[k])
 
 
 @lean

@@ -103,19 +103,6 @@ def prefetch_row(starts: Ints, columns: Ints, data: Floats, row: Any) -> None:
 
 
 @lean
-def add_row(
-    starts: Ints, columns: Ints, data: Floats, row: Any, factor: float, out: Floats
-) -> None:
-    first, last = starts[row], starts[row + 1]
-    if last - first == len(out):
-        for j in range(last - first):
-            out[j] += factor * data[first + j]
-    else:
-        for entry in range(first, last):
-            out[columns[entry]] += factor * data[entry]
-
-
-@lean
 def _measure(
     starts: Ints, columns: Ints, data: Floats, shift: Floats, squared_shift: float, along: Floats,
     squared_lengths: Floats, first: int, last: int,

@@ -12,9 +12,9 @@ import numpy as np
 
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import Floats, Ints
-from separatrix.linalg.columns import line_dot
+from separatrix.linalg.columns import add_line, line_dot
 from separatrix.linalg.jit import lean
-from separatrix.linalg.row_sweeps import StoredRows, add_row, prefetch, prefetch_row
+from separatrix.linalg.row_sweeps import StoredRows, prefetch, prefetch_row
 from separatrix.solvers.linear_svm_problem import Point, Problem
 
 _PASSES_PER_CHECK = 40
@@ -145,7 +145,7 @@ def _sweeps(
             if room > 0:
                 after = min(max(row[_SIGNED] + row[_STEP] * wish, row[_LOW]), row[_HIGH])
                 change, row[_SIGNED], idleness[turn] = after - row[_SIGNED], after, 0.0
-                add_row(starts, columns, data, i, change, total)
+                add_line(starts, columns, data, i, change, total)
                 excess, drift = excess + change, drift + change * row[_ALONG]
                 dual += change * (slope - change * row[_CURVATURE] / 2)
                 room = min(room, abs(wish) / (2 * row[_RIDGE]))
