@@ -30,6 +30,9 @@ class Expansion:
     holds each vector's largest |c|.
     """
 
+    _dtype: Any
+    _points: Any
+
     def __init__(
         self,
         kernel: Kernel,
@@ -45,14 +48,14 @@ class Expansion:
         if not is_bounded or vectors.shape[0] <= _FEW_VECTORS:
             return
         probes = self._probes(vectors, sizes)
-        exact = scores(self.against(probes), probes.shape[0])
+        precise, exact = self._points, scores(self.against(probes), probes.shape[0])
         is_wide = device is None and not self._embedding.is_sparse and vectors.shape[1] >= _WIDE
         for dtype in (np.float32, MIXED) if is_wide else (np.float32,):
             self._embed(vectors, dtype)
             errors = np.abs(scores(self.against(probes), probes.shape[0]) - exact)
             if max(2.5 * errors.max(), 8 * np.sqrt(np.mean(errors**2))) <= SCORE_TOLERANCE:
                 return
-        self._embed(vectors, np.float64)
+        self._dtype, self._points = np.float64, precise
 
     def _embed(self, vectors: Features, dtype: Any) -> None:
         self._dtype, self._points = dtype, points_for(self._embedding, vectors, dtype)
