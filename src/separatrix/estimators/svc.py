@@ -10,7 +10,7 @@ from separatrix import progress
 from separatrix.errors import NotSeparableError
 from separatrix.estimators import blocks, validation
 from separatrix.estimators.base import TrainingData
-from separatrix.estimators.hyperplane import Hyperplane
+from separatrix.estimators.hyperplane import norm
 from separatrix.estimators.linear_svc import warn_no_hyperplane
 from separatrix.estimators.scaling import column_scaling
 from separatrix.estimators.svm_base import PairwiseSVM, per_pair
@@ -184,8 +184,8 @@ class SVC(PairwiseSVM):
         self.dual_coef_ = np.zeros((count - 1, 0))
         self._coef = coef = np.array([fit.coef for fit in fits]) / self.scale_
         self.intercept_ = np.array([fit.intercept for fit in fits]) - coef @ self.center_
-        norms = [Hyperplane(fit.coef).norm for fit in fits]
-        self.margin_ = per_pair([1 / norm if norm else math.inf for norm in norms])
+        sizes = [norm(fit.coef) for fit in fits]
+        self.margin_ = per_pair([1 / size if size else math.inf for size in sizes])
         self.n_iter_ = np.array([fit.steps for fit in fits])
         self._prepare_scorer()
 

@@ -19,9 +19,10 @@ from separatrix.estimators.svc import SVC
 from separatrix.estimators.svm_sample import Pair, Sample
 from separatrix.estimators.svm_spaces import Effort, KernelSpace, PairFit, Space
 from separatrix.linalg import pool
-from separatrix.linalg.arrays import Features, Floats, Ints
+from separatrix.linalg.arrays import EPSILON, Features, Floats, Ints
 from separatrix.linalg.kernel_gram import Gram
 from separatrix.linalg.kernel_store import KernelStore
+from separatrix.linalg.spread_matrix import stacked
 from separatrix.solvers.kernel_path import walk_costs
 from separatrix.solvers.status import SMALL
 
@@ -52,7 +53,7 @@ def held_out_scores(
     """Yield `decision_function(X_new)` for each finite cost, or None where a fit falls short."""
     is_shared = origin is not None and not np.any(svc.scale) and svc.gamma != "scale"
     if origin is None or len(np.unique(origin.kept)) < len(origin.kept):
-        both = sparse.vstack([X, X_new], "csr") if sparse.issparse(X) else np.vstack([X, X_new])
+        both = stacked([X, X_new])
         is_shared = False
         origin = Origin(both, np.arange(X.shape[0]), np.arange(X.shape[0], both.shape[0]))
     y, weight = np.resize(arguments["y"][:1], origin.X.shape[0]), np.zeros(origin.X.shape[0])
@@ -139,7 +140,7 @@ def _are_sloped(by_pair: Sequence[Floats]) -> bool:
 
 
 def _float64_error(K: Floats) -> float:
-    return 8 * float(np.finfo(np.float64).eps * np.abs(K.diagonal()).max())
+    return 8 * float(EPSILON * np.abs(K.diagonal()).max())
 
 
 def _measured_error(gram: Gram, K: Floats) -> float:

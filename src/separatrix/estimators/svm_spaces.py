@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from separatrix.errors import DataError
-from separatrix.estimators.hyperplane import Hyperplane
+from separatrix.estimators.hyperplane import norm
 from separatrix.estimators.svm_sample import Pair
 from separatrix.linalg.arrays import Floats, Ints
 from separatrix.linalg.kernel_gram import Gram
@@ -120,7 +120,7 @@ class LinearSpace(Space):
             intercept=found.intercept,
             margins=pair.sign * (X.times(found.coef) + found.intercept),
             noise=math.ulp(found.intercept),
-            norm=Hyperplane(found.coef).norm,
+            norm=norm(found.coef),
             gap=found.gap,
             status=found.status,
             steps=found.steps,

@@ -45,7 +45,7 @@ class Gram:
 
         A lone problem gets the same block again, since a budget solves it at many costs.
         """
-        fits = len(rows) ** 2 * matrix.dtype.itemsize <= self.cache_bytes
+        fits = self._has_room_for(matrix, len(rows))
         if self._is_shared:
             return StoredKernel(matrix.square(rows)) if fits and len(rows) <= _FEW_ROWS else None
         last = self._last
@@ -62,9 +62,11 @@ class Gram:
         Short rounds hand the GIL back and forth, so problems side by side would gain nothing.
         """
         fewest, most = _ROWS_FOR_LINES
-        fits = len(rows) ** 2 * matrix.dtype.itemsize <= self.cache_bytes
         suits = self._is_shared and fewest <= len(rows) <= most and matrix.cost < DEAR
-        return matrix.lines(rows) if fits and suits else None
+        return matrix.lines(rows) if suits and self._has_room_for(matrix, len(rows)) else None
+
+    def _has_room_for(self, matrix: KernelMatrix, n_rows: int) -> bool:
+        return n_rows**2 * matrix.dtype.itemsize <= self.cache_bytes
 
     def audit(self, rows: Ints, columns: Ints, coef: Floats) -> Floats:
         """``exact().times(...)`` for a few rows, without the memory that `exact` may take."""

@@ -195,10 +195,8 @@ def _embed_sparse(
         front, back, summed = starts[i], starts[i + 1] - 1, 0.0
         for at in range(starts[i], starts[i + 1]):
             column = np.uint64(columns[at])
-            u, is_common = (
-                _within(shifted[at] * factor[column], bound),
-                numbering[column] < n_common,
-            )
+            u = _within(shifted[at] * factor[column], bound)
+            is_common = numbering[column] < n_common
             place = front if is_common else back
             values[place], features[place] = u, numbering[column]
             front, back = front + is_common, back - 1 + is_common

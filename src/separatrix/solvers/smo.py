@@ -42,9 +42,8 @@ def improve(
         chunk, n_computed = kernel_lines.lay_out(lines), size - size
         n_computed = kernel_lines.compute(lines, chunk, n_computed, n_computed)
 
-    line_i = line_j = (
-        size - size
-    )  # Not a literal 0, for which Numba would compile a second version.
+    # Not a literal 0, for which Numba would compile a second version.
+    line_i = line_j = size - size
     step = 0.0
     for _ in range(max_steps):
         i, violation = _update_and_pick(
