@@ -57,8 +57,11 @@ class Table:
 
     def to_dicts(self) -> list[dict[str, Any]]:
         """One dictionary for each row, holding only valid JSON."""
-        rows = zip(*(values.tolist() for values in self.columns.values()), strict=True)
-        return [dict(zip(self.columns, map(jsonable, row), strict=True)) for row in rows]
+        rows: list[dict[str, Any]] = [{} for _ in range(len(self))]
+        for name, values in self.columns.items():
+            for row, value in zip(rows, jsonable(values), strict=True):
+                row[name] = value
+        return rows
 
     def to_frame(self) -> "pl.DataFrame":
         """The table as a polars frame, with null for NaN."""
@@ -76,7 +79,7 @@ class Table:
         shown = {name: values[:count].tolist() for name, values in self.columns.items()}
         head = [self._headings.get(name, name.replace("_", " ")) for name in shown]
         cells = ([_cell(name, value) for value in values] for name, values in shown.items())
-        left = [k for k, values in enumerate(shown.values()) if any(type(v) is str for v in values)]
+        left = [k for k, values in enumerate(shown.values()) if str in map(type, values)]
         rest = f"... and {len(self) - count:,} more rows" * (count < len(self))
         return [head, *zip(*cells, strict=True)], left, rest
 

@@ -4,7 +4,9 @@ import math
 import textwrap
 import unicodedata
 from collections.abc import Iterable, Sequence
+from itertools import repeat
 
+INTERCEPT = "(Intercept)"
 _WIDTH = 100
 #: These shape words in Persian and in Indic scripts, and join emoji.
 _JOINERS = "\u200c\u200d"
@@ -48,27 +50,28 @@ def amount(weight: float) -> str:
 
 def paragraphs(lines: Iterable[str], hanging: str = "") -> str:
     """Each line, wrapped. What runs over keeps the line's own indent, and `hanging` besides."""
-    return "\n".join(
-        textwrap.fill(
-            printable(line),
-            _WIDTH,
-            subsequent_indent=hanging + "  " * line.startswith(" "),
-            break_on_hyphens=False,
-            break_long_words=False,
+
+    def wrapped(line: str) -> str:
+        if len(line) <= _WIDTH:
+            return line.rstrip(" ")
+        indent = hanging + "  " * line.startswith(" ")
+        return textwrap.fill(
+            line, _WIDTH, subsequent_indent=indent, break_on_hyphens=False, break_long_words=False
         )
-        for line in lines
-    )
+
+    return "\n".join(map(wrapped, map(printable, lines)))
 
 
 def aligned(rows: Sequence[Sequence[str]], left: Sequence[int] = (0,), indent: str = "  ") -> str:
     """Columns of text, set to the right except for those in `left`."""
 
     def padded(place: int, column: Sequence[str]) -> list[str]:
+        pad = str.ljust if place in left else str.rjust
+        if (together := "".join(column)).isascii() and together.isprintable():
+            return list(map(pad, column, repeat(max(map(len, column)))))
         cells = list(map(printable, column))
-        widths = list(map(_width, cells))
-        widest = max(widths)
-        gaps = (" " * (widest - width) for width in widths)
-        return [c + gap if place in left else gap + c for c, gap in zip(cells, gaps, strict=True)]
+        widest = max(map(_width, cells))
+        return [pad(cell, widest + len(cell) - _width(cell)) for cell in cells]
 
     columns = (padded(*numbered) for numbered in enumerate(zip(*rows, strict=True)))
     return "\n".join((indent + "  ".join(row)).rstrip() for row in zip(*columns, strict=True))

@@ -8,9 +8,9 @@ import numpy as np
 from separatrix.estimators import validation
 from separatrix.estimators.probability import critical_value
 from separatrix.formatting.table import Table
+from separatrix.formatting.text import INTERCEPT
 from separatrix.inference import diagnostics, marginal, ratios, statistics
 from separatrix.inference.covariance import Covariance, covariance
-from separatrix.inference.design import INTERCEPT
 from separatrix.inference.gathering import gather
 from separatrix.inference.intervals import predicted_intervals, profile_intervals
 from separatrix.inference.summaries import Summary
@@ -116,7 +116,7 @@ class Inference:
             if robust:
                 raise ValueError("Profile intervals cannot be robust. Use intervals='wald'.")
         first = int(not sample.basis.intercept)
-        aliased = np.setdiff1d(np.arange(len(self.names)), sample.basis.kept) + 1 - first
+        aliased = np.flatnonzero(fitted.aliased_) + 1 - first
         method = "Firth" if sample.likelihood.firth else "maximum likelihood"
         penalty = {"C": float(fitted.C), "l1_ratio": float(fitted.l1_ratio)}
         with self._threads():
@@ -342,6 +342,8 @@ def _grouped(names: list[str], terms: Mapping[str, Iterable[int | str]]) -> dict
             if place not in every:
                 raise ValueError(f"The term {term!r} lists {column!r}, which is not a column of X.")
             owners[place] = term  # type: ignore[index]
+    if len(set(owners)) == len(owners):
+        return dict(zip(owners, np.arange(len(owners))[:, None], strict=True))
     members: dict[str, list[int]] = {}
     for position, owner in enumerate(owners):
         members.setdefault(owner, []).append(position)

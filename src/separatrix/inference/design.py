@@ -16,7 +16,6 @@ from separatrix.linalg import pool
 from separatrix.linalg.arrays import Floats, Ints
 from separatrix.linalg.matrix import Matrix, Response
 
-INTERCEPT = "(Intercept)"
 _CELLS_PER_PIECE = 1 << 18
 
 
@@ -38,7 +37,7 @@ class Basis:
     @cached_property
     def positions(self) -> Ints:
         """Where each parameter stands in [1 X]."""
-        return np.r_[np.zeros(int(self.intercept), int), self.kept + 1]
+        return np.append(0, self.kept + 1) if self.intercept else self.kept + 1
 
     def parameters(self, coef: Floats, intercept: Floats) -> Floats:
         """Standard parameters (equations, size), from coefficients (equations, columns)."""
@@ -49,7 +48,7 @@ class Basis:
 
     def contrasts(self) -> tuple[Floats, Floats]:
         """(C, unit) such that the coefficients are C·θ / unit. Apart, so no variance overflows."""
-        unit = np.r_[np.ones(int(self.intercept)), self.scale[self.kept]]
+        unit = np.append(1.0, self.scale)[self.positions]
         contrast = np.eye(self.size)
         if self.intercept:
             contrast[0, 1:] = -(self.center / self.scale)[self.kept]

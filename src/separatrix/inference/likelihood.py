@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg
+from scipy.linalg import lapack
 
 from separatrix.inference.design import Design
 from separatrix.linalg import losses
@@ -46,6 +46,16 @@ def probabilities(scores: Floats, shift: Floats | None) -> Floats:
     return (
         _in_place(scores)[0] if _is_tame(scores, shift) else softmax(scores, shift)[0][..., 1:, :]
     )
+
+
+def all_probabilities(scores: Floats, shift: Floats | None) -> Floats:
+    """Those of `softmax`, for one set of (equations, rows) scores, in half the time."""
+    if not _is_tame(scores, shift):
+        return softmax(scores, shift)[0]
+    result = np.empty((len(scores) + 1, scores.shape[1]))
+    result[1:] = scores
+    np.divide(1, _in_place(result[1:])[1], out=result[:1])
+    return result
 
 
 def _is_tame(scores: Floats, shift: Floats | None) -> bool:
@@ -85,7 +95,7 @@ def inverse_root(information: Floats, *, singular: bool = False) -> tuple[Floats
     if not singular:
         try:
             factor = np.linalg.cholesky(information)
-            return linalg.solve_triangular(factor, np.eye(size), lower=True).T, np.empty((size, 0))
+            return (lapack.dtrtri(factor.T)[0] if size else factor), np.empty((size, 0))
         except np.linalg.LinAlgError:
             pass
     values, vectors = np.linalg.eigh(information)
@@ -127,7 +137,7 @@ class Likelihood:
         """The share of each class in each row."""
         return self.observed_in(slice(None))
 
-    def observed_in(self, rows: slice) -> Floats:
+    def observed_in(self, rows: slice | Ints) -> Floats:
         target = self.loss.target[rows]
         if self.loss.k == 1:
             return np.array([1 - target, target])

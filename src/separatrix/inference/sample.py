@@ -11,11 +11,12 @@ import numpy as np
 from separatrix.estimators.logistic import LogisticRegression
 from separatrix.inference.design import Basis, Design
 from separatrix.inference.likelihood import (
+    IMPOSSIBLE,
     Likelihood,
+    all_probabilities,
     inverse_root,
     score_shift,
     sensitivity,
-    softmax,
 )
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import Features, Floats, Ints
@@ -131,7 +132,8 @@ class Sample:
 
         def visit(span: tuple[int, int]) -> None:
             rows = slice(*span)
-            task(rows, softmax(scores[:, rows], None if shift is None else shift[:, rows])[0])
+            own = None if shift is None else shift[:, rows]
+            task(rows, all_probabilities(scores[:, rows], own))
 
         pool.run(visit, pool.spans(len(self.rows), (1 << 16) // (len(scores) + 1)))
 
@@ -167,7 +169,10 @@ class Sample:
         )
 
     def _count_ruled_out(self) -> int:
-        return int(np.count_nonzero(self.likelihood.observed * (self.probability == 0)))
+        """How often a row shows a class that separation calls impossible for it."""
+        is_impossible = np.asarray(self.likelihood.shift) == IMPOSSIBLE
+        rows = np.flatnonzero(is_impossible.any(axis=0))
+        return int(np.count_nonzero(self.likelihood.observed_in(rows) * is_impossible[:, rows]))
 
     @cached_property
     def coefficients(self) -> Floats:

@@ -19,7 +19,6 @@ from separatrix.inference.statistics import Statistics
 from separatrix.inference.wald import wald
 from separatrix.linalg.arrays import Floats
 
-_STATUSES = ("estimated", "aliased", "+inf", "-inf", "undetermined")
 _TEXT = ("terms", "classes", "equations", "notes")
 
 
@@ -120,10 +119,11 @@ class Summary:
             columns["odds_ratio"] = np.exp(step * estimate)
             columns["odds_ratio_low"] = np.exp(step * columns["ci_low"])
             columns["odds_ratio_high"] = np.exp(step * columns["ci_high"])
-        aliased = np.tile(np.isin(np.arange(len(self.terms)), self.aliased), equations)
-        cases = [np.isfinite(estimate), aliased, estimate > 0, estimate < 0]
-        status = np.array(_STATUSES, object)[np.select(cases, range(4), 4)]
-        return Table("Coefficients", columns | {"step": step, "status": status})
+        status = np.full(self.estimate.shape, "undetermined", object)
+        status[self.estimate > 0], status[self.estimate < 0] = "+inf", "-inf"
+        status[:, self.aliased] = "aliased"
+        status[np.isfinite(self.estimate)] = "estimated"
+        return Table("Coefficients", columns | {"step": step, "status": status.ravel()})
 
     def to_dict(self) -> dict[str, Any]:
         """Everything as valid JSON, with null for what is infinite or does not exist.

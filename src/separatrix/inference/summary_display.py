@@ -7,8 +7,7 @@ import numpy as np
 
 from separatrix.formatting import markup
 from separatrix.formatting.table import Table
-from separatrix.formatting.text import number, p_value, paragraphs
-from separatrix.inference.design import INTERCEPT
+from separatrix.formatting.text import INTERCEPT, number, p_value, paragraphs
 from separatrix.inference.wald import interval_headings
 
 if TYPE_CHECKING:
@@ -143,7 +142,8 @@ def _measures(summary: "Summary") -> list[str]:
 
 def _status_notes(table: Table, has_intervals: bool) -> list[str]:
     def named(*statuses: str) -> str:
-        terms = list(dict.fromkeys(table["term"][np.isin(table["status"], statuses)]))
+        rows = zip(table["term"].tolist(), table["status"].tolist(), strict=True)
+        terms = list({term: None for term, status in rows if status in statuses})
         more = len(terms) - _MOST_NAMED
         return ", ".join(terms[:_MOST_NAMED]) + f" and {more:,} more" * (more > 0)
 

@@ -8,8 +8,8 @@ import numpy as np
 from separatrix.estimators import validation
 from separatrix.estimators.logistic import LogisticRegression
 from separatrix.formatting.table import Table
+from separatrix.formatting.text import INTERCEPT
 from separatrix.inference.analysis import summary as summarise
-from separatrix.inference.design import INTERCEPT
 from separatrix.inference.summaries import Summary
 from separatrix.linalg.arrays import Floats, Ints
 from separatrix.plots import canvas
