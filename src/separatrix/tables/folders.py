@@ -1,11 +1,9 @@
 """A folder of Parquet or CSV files as one table, as Dask, Spark and Hive write them."""
 
 import re
-from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
-from itertools import accumulate
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -14,7 +12,7 @@ import polars as pl
 from separatrix.errors import DataError
 from separatrix.tables.account import Remark, listing, quoted
 from separatrix.tables.cells import Notation
-from separatrix.tables.table import Batch, Places, Table, loosely
+from separatrix.tables.table import Batch, Table, loosely
 
 PARQUET = (".parquet", ".parq", ".pq")
 _TEXT = (".csv", ".tsv", ".part")
@@ -50,16 +48,6 @@ def _by_number(path: Path) -> list[object]:
     return [int(part) if place % 2 else part for place, part in enumerate(parts)]
 
 
-@dataclass(frozen=True)
-class _Joined(Places):
-    starts: Sequence[int] = ()
-    parts: Sequence[Places] = ()
-
-    def __call__(self, position: int) -> str:
-        part = bisect_right(self.starts, position) - 1
-        return self.parts[part](position - self.starts[part])
-
-
 def member(table: Table, path: Path, folder: Path) -> Table:
     """One file's table. A subfolder named like year=2024 gives its rows that column."""
     inside = path.relative_to(folder)
@@ -79,25 +67,6 @@ def member(table: Table, path: Path, folder: Path) -> Table:
             yield Batch(frame, replace(batch.places, within=str(inside)), batch.empty)
 
     return replace(table, columns=[*table.columns, *keys], batches=batches)
-
-
-def read_joined(table: Table, columns: Sequence[str]) -> Batch:
-    """As `Table.read`, but each row's place stays what its own batch said."""
-    seen = []
-
-    def noting(wanted: Sequence[str]) -> Iterator[Batch]:
-        for batch in map(Batch.without_empty_rows, table.batches(wanted)):
-            seen.append((batch.frame.height, batch.places))
-            yield batch
-
-    frame = Table.read(replace(table, batches=noting), columns).frame
-    heights, parts = zip(*seen, strict=True)
-    return Batch(frame, _Joined(starts=[0, *accumulate(heights[:-1])], parts=parts))
-
-
-class _Folder(Table):
-    def read(self, columns: Sequence[str]) -> Batch:
-        return read_joined(self, columns)
 
 
 def open_folder(folder: Path, open_file: Opener) -> Table:
@@ -132,4 +101,4 @@ def open_folder(folder: Path, open_file: Opener) -> Table:
         names = listing(quoted(path.relative_to(folder)) for path in others)
         remarks.append(Remark(None, "files_skipped", f"skipped what is not a table: {names}"))
     name = folder.resolve().name
-    return _Folder(name, columns, batches, notation, remarks, first.repeated)
+    return Table(name, columns, batches, notation, remarks, first.repeated)

@@ -113,4 +113,4 @@ def _read(
         table = folders.member(table, file, folder) if folder else table
         if span:
             return next(table.batches(columns, *span))
-        return folders.read_joined(table, columns)
+        return table.read(columns)

@@ -17,7 +17,7 @@ from separatrix.tables.coding import Coding, moments
 from separatrix.tables.encoding import Encoding
 from separatrix.tables.expressions import evaluate_numbers
 from separatrix.tables.formula import Variable, categorical_columns
-from separatrix.tables.values import Values, as_categories, filled
+from separatrix.tables.values import Categories, Values, as_categories, filled, typical_value
 
 _Used = tuple[Mapping[str, Values], Floats | None]
 _BITS = 11
@@ -25,20 +25,22 @@ _SIGN = np.uint64(1 << 63)
 
 
 def with_fills(encoding: Encoding, rows: Spread) -> Encoding:
-    """The median of numbers, and the commonest of categories."""
+    """Each column's `typical_value`."""
     labels = categorical_columns(encoding.formula.variables)
     columns = [column for column in encoding.columns if column.fill is not None]
     discrete = [c for c in columns if c.kind in ("text", "logical") or c.name in labels]
     fills = _medians([c.name for c in columns if c not in discrete], rows)
     counts = total(_counts, rows, [c.name for c in discrete]) if discrete else ()
     for column, count in zip(discrete, counts, strict=True):
-        # A tie goes to the first level, as it does in memory.
+        values: Values
         if column.kind == "text":
-            fills[column.name] = max(column.spellings, key=count.__getitem__)
+            levels = column.spellings
+            values = Categories(np.arange(len(levels)), levels)
         else:
-            truths = {"FALSE": 0, "TRUE": 1}
-            numbers = {float(truths.get(level, level)): n for level, n in count.items()}
-            fills[column.name] = max(sorted(numbers), key=numbers.__getitem__)
+            levels = tuple(count)
+            values = np.array(levels, np.float64)
+        weight = np.array([count[level] for level in levels])
+        fills[column.name] = typical_value(values, weight, is_label=True)
     return replace(
         encoding, columns=tuple(replace(c, fill=fills.get(c.name)) for c in encoding.columns)
     )
@@ -46,7 +48,7 @@ def with_fills(encoding: Encoding, rows: Spread) -> Encoding:
 
 def _counts(used: _Used, names: Sequence[str]) -> tuple[Counter[str], ...]:
     inputs, weight = used
-    columns = (as_categories(inputs[name]) for name in names)
+    columns = (as_categories(getattr(inputs[name], "numbers", inputs[name])) for name in names)
     return tuple(Counter(dict(zip(c.levels, c.counts(weight), strict=True))) for c in columns)
 
 

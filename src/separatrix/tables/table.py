@@ -3,6 +3,7 @@
 import difflib
 import re
 import unicodedata
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -43,6 +44,18 @@ class Places:
         if self.numbers is None:
             return f"row {row} (counting from 0){within}"
         return f"row {row + 1} ({self.unit} {self.numbers[int(position)]}){within}"
+
+
+@dataclass(frozen=True)
+class _Joined(Places):
+    """The places of several batches, and the position at which each starts."""
+
+    starts: Sequence[int] = ()
+    parts: Sequence[Places] = ()
+
+    def __call__(self, position: int) -> str:
+        part = bisect_right(self.starts, position) - 1
+        return self.parts[part](position - self.starts[part])
 
 
 @dataclass(frozen=True)
@@ -107,18 +120,19 @@ class Table:
     def read(self, columns: Sequence[str]) -> Batch:
         """All rows of the chosen columns, for a fit."""
         frames: list[pl.DataFrame] = []
-        numbers = []
+        starts, places = [0], []
         for batch in map(Batch.without_empty_rows, self.batches(columns)):
             if frames:
                 frames[-1] = self.compact(frames[-1])
             frames.append(batch.frame[list(columns)])
-            numbers.append(batch.places.numbers)
-        if len(frames) > 1:
-            frames[-1] = self.compact(frames[-1])
+            own = batch.places  # It counted the empty rows of earlier batches.
+            places.append(own if own.within else replace(own, first=starts[-1]))
+            starts.append(starts[-1] + batch.frame.height)
         reject_totals_row(batch)
-        numbered = [part for part in numbers if part is not None]
-        places = Places(0, batch.places.unit, pl.concat(numbered) if numbered else None)
-        return Batch(stacked(*frames), places)
+        if len(frames) == 1:
+            return Batch(frames[0], batch.places)
+        frames[-1] = self.compact(frames[-1])
+        return Batch(stacked(*frames), _Joined(starts=starts[:-1], parts=places))
 
     def compact(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Hold measurements as numbers, which take a quarter of the memory of their text."""
