@@ -18,7 +18,7 @@ from scipy import sparse
 
 from separatrix import DataError
 from separatrix.tables import cells as notation
-from separatrix.tables import delimited
+from separatrix.tables import delimited, libsvm
 from separatrix.tables.dataset import encode_batches, prepare
 from separatrix.tables.options import Reading
 from separatrix.tables.sources import open_table
@@ -268,11 +268,31 @@ def test_a_bad_libsvm_pair_is_named(bad, message):
         read(f"1 1:1\n0 1:1 {bad}\n1 5:1\n", None)
 
 
-def test_libsvm_text_keeps_every_digit():
+@pytest.mark.parametrize("at_once", [1, 40, 10**6])
+def test_libsvm_text_keeps_every_digit(at_once, monkeypatch):
+    monkeypatch.setattr(libsvm, "_PAIRS_AT_ONCE", at_once)
     X = sparse.random_array((50, 30), density=0.2, rng=0).toarray() * 10.0 ** np.arange(-15, 15)
     pairs = (" ".join(f"{j + 1}:{v!r}" for j, v in enumerate(row) if v) for row in X.tolist())
     text = "".join(f"{i % 2} {line}\n" for i, line in enumerate(pairs))
     assert np.array_equal(matrix(read(text, None)).toarray(), X)
+
+
+@pytest.mark.parametrize(
+    ("new", "expected"), [("2:7", [0, 7, 0]), ("0:5 3:7", [0, 0, 7]), ("1:7 9:5", [7, 0, 0])]
+)
+def test_new_libsvm_text_gets_the_columns_of_the_fit(new, expected):
+    encoding = read("1 1:1\n0 3:1\n", None).learn()
+    with open_table(io.StringIO(f"1 {new}\n"), Reading()) as table:
+        ((_, design),) = encode_batches(table, Reading(), encoding)
+    assert design.X.toarray().tolist() == [expected]
+
+
+@pytest.mark.parametrize("block", [1 << 23, 20])
+def test_a_row_is_numbered_alike_whatever_block_it_is_in(block, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", block)
+    text = CLEAN.replace("yes\n", "yes\n,,\n", 2).replace("4.25", "4.2S")
+    with pytest.raises(DataError, match=r"row 11 \(line 14\)"):
+        read(text)
 
 
 def test_long_columns_are_read_and_faulted_in_order():

@@ -86,6 +86,20 @@ def test_frames_keep_each_column_under_its_own_name(kind, library):
     assert "'x7' has infinity" in outcome(lambda: library(frame), {})
 
 
+def test_a_wide_table_is_screened_column_by_column():
+    values = np.random.default_rng(2).integers(0, 30, (60, 400)).astype(float)
+    frame = pd.DataFrame(values).add_prefix("x").assign(y=[0, 1] * 30)
+    frame["x5"], frame["x399"] = np.arange(60.0), np.random.default_rng(3).permutation(60)
+    frame["x6"] = np.arange(60) + 0.5
+    frame.loc[29:, "x300"] = np.nan
+    left_out = outcome(lambda: frame, {})[1].left_out
+    found = {remark.column: remark.kind for remark in left_out}
+    assert found == {"x5": "row_counter", "x300": "mostly_missing", "x399": "row_counter"}
+    frame.loc[3, "x350"] = np.nan
+    frame.loc[59, "x350"] = frame["x350"][:59].sum()
+    assert "'x350' has" in outcome(lambda: frame, {})
+
+
 def test_only_columns_that_call_for_judgement_are_left_out_of_the_block():
     changes = [(0, 2, "NA"), (0, 3, "007"), (0, 4, "word"), (0, 5, "inf")]
     with open_table(text_file(changes, ",")(), Reading()) as table:

@@ -56,6 +56,6 @@ def score(estimator: Any, response: Response, design: Design, cut: float | None)
             estimator, X, None if design.offset is None else design.offset[rows], cut
         )
         values[:, rows] = found.T
-    prediction = response.labels.gather(codes).scatter(np.flatnonzero(skipped), None)
+    prediction = response.labels[codes].scatter(np.flatnonzero(skipped), None)
     numbers = (pl.Series(column, nan_to_null=True) for column in values)
     return pl.DataFrame(dict(zip(names, [prediction, *numbers, design.notes.text], strict=True)))

@@ -85,7 +85,7 @@ class ColumnReader:
                 block: Any = frame[columns].to_numpy().T.astype(np.float64, copy=False)
                 is_odd: Any = False
             elif kind is pl.String:
-                text = pl.concat(frame[columns].get_columns())
+                text = pl.concat(frame[columns].get_columns(), rechunk=True)
                 read = cells.numbers_and_oddities(text, self.notation)
                 block, is_odd = (each.reshape(len(columns), -1) for each in read)
             else:

@@ -198,9 +198,14 @@ def _read_columns(
         return column, values, remarks
 
     plain = reader.infer_plain(batch.frame, {n: c for n, c in source.items() if n not in labels})
+    settled = set(screening.above_suspicion({n: values for n, (_, values) in plain.items()}))
+    rest = [name for name in source if census or name not in settled]
+    outcomes = dict(zip(rest, each_column(read, rest, batch.frame.height), strict=True))
     columns, inputs, left_out = {}, {}, []
-    for name, found in zip(source, each_column(read, source, batch.frame.height), strict=True):
-        if isinstance(found, Remark):
+    for name in source:
+        if (found := outcomes.get(name)) is None:
+            columns[name], inputs[name] = plain[name]
+        elif isinstance(found, Remark):
             left_out.append(found)
         else:
             columns[name], inputs[name], remarks = found

@@ -145,8 +145,7 @@ class _Parser:
                 frame, lines = parsed
             else:
                 frame, lines, following = self._parse_forgivingly(block, following)
-            self._reject_surplus(frame[_SURPLUS], lines)
-            frame = frame.drop(_SURPLUS)
+            self._reject_surplus(frame.drop_in_place(_SURPLUS), lines)
             empty = layout.blank_rows(frame)
             if empty.any():
                 is_row = ~layout.trailing(empty) | bool(following)

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from separatrix.errors import DataError
+from separatrix.formatting.text import INTERCEPT
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import Bools, Features, Floats
 from separatrix.tables.coding import Coding, Slot
@@ -29,7 +30,6 @@ from separatrix.tables.values import (
 )
 
 MAX_WIDTH = 20_000_001
-INTERCEPT = "(Intercept)"
 _BLOCK_CELLS = 1 << 17
 
 
@@ -159,9 +159,7 @@ class Encoding:
 
     def apply(self, inputs: Mapping[str, Values], notes: Notes) -> Design:
         if self.indices is not None:
-            pairs = inputs[self.columns[0].name].copy()
-            pairs.resize(pairs.shape[0], self.indices[1])
-            return Design(pairs[:, self.indices[0] :], None, notes)
+            return Design(_between(inputs[self.columns[0].name], *self.indices), None, notes)
 
         inputs = {column.name: filled(inputs[column.name], column.fill) for column in self.columns}
         finite = finite_columns(inputs)
@@ -221,6 +219,14 @@ class Encoding:
             agrees &= column.fill is None or isinstance(column.fill, str) == (column.kind == "text")
         if not agrees:
             raise ValueError("the encoding does not match the formula")
+
+
+def _between(pairs: Any, first: int, stop: int) -> Any:
+    """Those columns of a LIBSVM file's array, which may have too many or too few."""
+    if pairs.shape[1] > stop or pairs.indices.min(initial=first) < first:
+        pairs, first, stop = pairs[:, first:stop], 0, stop - first
+    parts = pairs.data, pairs.indices - first, pairs.indptr
+    return sparse.csr_array(parts, (pairs.shape[0], stop - first))
 
 
 def _values(variable: Variable, inputs: Mapping[str, Values]) -> Values:

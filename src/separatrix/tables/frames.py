@@ -19,6 +19,7 @@ from separatrix.tables.options import Reading
 from separatrix.tables.table import SHORT, Batch, Places, Table
 
 _BATCH_CELLS = 1 << 22
+_FEW_COLUMNS = 10
 
 
 def open_frame(data: Any, reading: Reading, name: str = FRAME) -> Table:
@@ -105,11 +106,12 @@ def _as_polars(data: Any) -> pl.LazyFrame:
 def _pandas_columns(rows: Any, names: Mapping[int, str]) -> pl.DataFrame:
     """The columns at these positions. Many short ones of one type of number go as one array."""
     alike = defaultdict(list)
-    for j, dtype in enumerate(rows.dtypes.tolist() if 0 < len(rows) < SHORT else ()):
+    is_wide = 0 < len(rows) < SHORT and len(names) > _FEW_COLUMNS
+    for j, dtype in enumerate(rows.dtypes.tolist() if is_wide else ()):
         if j in names and isinstance(dtype, np.dtype) and dtype.kind in "iuf":
             alike[dtype].append(j)
     parts, rest = [], dict(names)
-    for positions in (each for each in alike.values() if len(each) > 10):
+    for positions in (each for each in alike.values() if len(each) > _FEW_COLUMNS):
         cells = pl.Series(np.ascontiguousarray(rows.iloc[:, positions].to_numpy()))
         parts.append(cells.arr.to_struct([rest.pop(j) for j in positions]).struct.unnest())
     # Taking each column by its position costs more than walking past a few others.
@@ -135,6 +137,9 @@ def _from_pandas(column: Any) -> pl.Series:
         values = pl.Series(known).cast(kinds[dtype.kind])
         return values.scatter(np.flatnonzero(column.isna()), None)
     is_declared = dtype.name == "category"
+    if dtype.name in ("str", "string") and len(column) < SHORT:
+        cells = [cell if isinstance(cell, str) else None for cell in np.asarray(column).tolist()]
+        return pl.Series(cells, dtype=pl.String)
     try:
         codes, distinct = (
             (column.cat.codes, dtype.categories) if is_declared else column.factorize()
@@ -175,7 +180,7 @@ def like(data: Any, result: pl.DataFrame, n_kept: int = 0) -> Any:
 
     names = layout.name_columns([str(label) for label in data.columns])[0] if n_kept else []
     columns = {name: data.iloc[:, names.index(name)].array for name in result.columns[:n_kept]}
-    for column in result[:, n_kept:]:
+    for column in result.get_columns()[n_kept:]:
         columns[column.name] = column.to_numpy()
         if column.has_nulls() and (column.dtype == pl.Boolean or column.dtype.is_integer()):
             nullable = "boolean" if column.dtype == pl.Boolean else "Int64"

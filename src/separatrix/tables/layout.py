@@ -5,8 +5,8 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
-from typing import Any
 
+import numpy as np
 import polars as pl
 
 from separatrix.tables.account import Remark, counted, quoted
@@ -99,9 +99,9 @@ def title_remarks(above: Grid) -> list[Remark]:
 
 def blank_rows(frame: pl.DataFrame) -> pl.Series:
     """Which rows of a frame of text hold nothing."""
-    first: Any = frame.to_series()
-    if frame.height and not first.has_nulls() and "!" <= first.min() <= first.max() < "\x7f":
-        return first.is_null()  # Each cell starts with something visible.
+    first = frame.to_series()
+    if not first.has_nulls() and (first >= "!").all() and (first < "\x7f").all():
+        return pl.Series(np.zeros(frame.height, bool))  # Each cell starts with something visible.
     blank = pl.repeat(True, frame.height, eager=True)
     for column in frame:
         blank &= (column.str.strip_chars() == "").fill_null(True)

@@ -13,12 +13,15 @@ import polars as pl
 from scipy import sparse
 
 from separatrix.errors import DataError
+from separatrix.linalg import pool
 from separatrix.tables.account import quoted
 from separatrix.tables.delimited import read_block
 from separatrix.tables.table import Batch, Places, Table
 
 FORMULA = "label ~ features"
 MAX_INDEX = 20_000_000
+#: The copies that parsing makes of this many stay in the cache.
+_PAIRS_AT_ONCE = 200_000
 _NUMBER = r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?"
 _PAIR = rf"[0-9]{{1,9}}:{_NUMBER}"
 _BEFORE_PAIRS = r"^(?:[^ :]+(?: +|$))?(?:qid:[0-9]+ *)?"
@@ -59,15 +62,13 @@ def read_pairs(cells: pl.Series, places: Places) -> Any:
     """A CSR array whose column j holds index j."""
     text = cells.cast(pl.String).fill_null("")
     starts = np.append(0, text.str.count_matches(":", literal=True).to_numpy().cumsum(dtype=int))
-    pairs = _parsed(text)
-    if pairs is None or pairs.height != starts[-1]:
-        leftover = text.str.replace(rf"^({_PAIR}( +|$))*", "")
-        row = (leftover != "").arg_max() or 0
-        raise DataError(
-            f"{quoted(leftover[row].split(' ')[0])} in {places(row)} is not an index:value pair, "
-            "such as 3:0.5. Correct that line."
-        )
-    indices, values = (column.to_numpy(writable=True) for column in pairs)
+    spans = pool.spans(len(text), len(text) * _PAIRS_AT_ONCE // max(starts[-1], 1))
+    indices, values = np.empty(starts[-1], np.int32), np.empty(starts[-1])
+    for first, stop in spans:
+        pairs, own = _parsed(text[first:stop]), slice(starts[first], starts[stop])
+        if pairs is None or pairs.height != own.stop - own.start:
+            raise _not_a_pair(text, places)
+        indices[own], values[own] = (column.to_numpy() for column in pairs)
 
     def place(entry: int) -> str:
         return places(int(np.searchsorted(starts, entry, side="right")) - 1)
@@ -87,9 +88,18 @@ def read_pairs(cells: pl.Series, places: Places) -> Any:
     return sparse.csr_array((values, indices.astype(starts.dtype, copy=False), starts), shape)
 
 
+def _not_a_pair(text: pl.Series, places: Places) -> DataError:
+    leftover = text.str.replace(rf"^({_PAIR}( +|$))*", "")
+    row = (leftover != "").arg_max() or 0
+    return DataError(
+        f"{quoted(leftover[row].split(' ')[0])} in {places(row)} is not an index:value pair, "
+        "such as 3:0.5. Correct that line."
+    )
+
+
 def _parsed(text: pl.Series) -> pl.DataFrame | None:
     """With a line for each pair, this is CSV. None if anything is not a pair."""
-    lines = "\n".join(["0:0", *text.to_list(), ""]).encode().replace(b" ", b"\n")
+    lines = b" ".join([b"0:0", *text.cast(pl.Binary).to_list(), b""]).replace(b" ", b"\n")
     schema: Any = {"index": pl.Int32, "value": pl.Float64}
     try:
         pairs = pl.read_csv(lines, has_header=False, separator=":", quote_char=None, schema=schema)

@@ -29,7 +29,7 @@ class Notes:
 
     @property
     def text(self) -> pl.Series:
-        text = pl.repeat(None, len(self.noted), dtype=pl.String, eager=True).alias("note")
+        text = pl.Series("note", [None], pl.String).new_from_index(0, len(self.noted))
         for rows, reason, cells in self._reasons:
             if len(rows):
                 said = reason if cells is None else f"{reason}: " + cells.cast(pl.String)

@@ -90,11 +90,11 @@ class ColumnRecogniser(ColumnReader):
         """What a long column of ever-changing text seems to hold. Listing its values is slow."""
         if raw.dtype != pl.String or len(raw) < SHORT:
             return None
-        sample = raw.gather_every(len(raw) // 200).drop_nulls()
-        if len(sample) < 50 or sample.n_unique() < 0.75 * len(sample):
+        sample = [cell for cell in raw.gather_every(len(raw) // 200).to_list() if cell is not None]
+        if len(sample) < 50 or len(set(sample)) < 0.75 * len(sample):
             return None
         try:
-            return replace(self, remarks=[]).infer(sample)[0].kind
+            return replace(self, remarks=[]).infer(pl.Series(raw.name, sample))[0].kind
         except DataError:
             return None
 

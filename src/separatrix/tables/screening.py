@@ -9,11 +9,19 @@ import numpy as np
 import polars as pl
 
 from separatrix.errors import DataError
+from separatrix.linalg.arrays import Bools, Floats
 from separatrix.tables.account import Remark, quoted
 from separatrix.tables.cells import number_text
 from separatrix.tables.layout import UNNAMED
 from separatrix.tables.table import Places
-from separatrix.tables.values import Categories, Truths, Values, as_categories, is_missing
+from separatrix.tables.values import (
+    Categories,
+    Truths,
+    Values,
+    as_categories,
+    is_missing,
+    numbers_where,
+)
 
 _COUNTER_NAME = re.compile(
     rf"(?i:^({UNNAMED}|unnamed: )\d+$|(^|[\s_.])(id|index|row|rownames)$)|[a-z](Id|ID)$"
@@ -47,6 +55,18 @@ def reason_to_leave_out(
         return reason
     is_counter = _is_counter(name, values[~gaps] if n_gaps else values, whole)
     return Remark(name, "row_counter", "a row counter") if is_counter else None
+
+
+def above_suspicion(inputs: Mapping[str, Values]) -> list[str]:
+    """Columns of numbers for which `reason_to_leave_out` can find nothing, found many at a time."""
+
+    def test(block: Floats) -> Bools:
+        n_known = block.shape[1] - np.isnan(block).sum(axis=1)
+        has_repeats = np.fmax.reduce(block, axis=1) - np.fmin.reduce(block, axis=1) < n_known - 1
+        has_fractions = (block > np.floor(block)).any(axis=1)
+        return (2 * n_known >= block.shape[1]) & (has_fractions | has_repeats)
+
+    return numbers_where(test, inputs)
 
 
 def reason_to_leave_out_words(name: str, text: pl.Series) -> Remark | None:
@@ -92,18 +112,21 @@ def _is_counter(name: str, numbers: np.ndarray, whole: Counts | None) -> bool:
 
 def reject_row_of_sums(inputs: Mapping[str, Values], places: Places) -> None:
     """A totals row need not have a label: its numbers give it away."""
+
+    def may_end_in_sum(block: Floats) -> Bools:
+        last, total = block[:, -1], block[:, :-1].sum(axis=1)
+        return ~(np.isnan(last) | (np.abs(last - total) > 1e-4 * np.abs(total)))
+
     sums = []
-    for name, values in inputs.items():
-        if isinstance(values, np.ndarray) and len(values) > 5 and not math.isnan(values[-1]):
-            above = values[:-1]
-            if math.isnan(total := np.add.reduce(above)):
-                total = np.add.reduce(above, where=~np.isnan(above))
-            if (
-                math.isclose(values[-1], total, rel_tol=1e-5)
-                and np.count_nonzero(np.nan_to_num(above[:1000])) > 4
-                and abs(total) > 2 * np.nanmax(np.abs(above))
-            ):
-                sums.append(name)
+    for name in numbers_where(may_end_in_sum, inputs):
+        above, last = inputs[name][:-1], inputs[name][-1]
+        total = np.add.reduce(above, where=~np.isnan(above))
+        if (
+            math.isclose(last, total, rel_tol=1e-5)
+            and np.count_nonzero(np.nan_to_num(above[:1000])) > 4
+            and abs(total) > 2 * np.nanmax(np.abs(above))
+        ):
+            sums.append(name)
     if sums and (len(sums) > 1 or len(inputs[sums[0]]) > 20):
         values = inputs[sums[0]]
         raise DataError(

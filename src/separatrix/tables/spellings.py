@@ -14,6 +14,8 @@ from separatrix.tables.account import counted, listing, quoted
 from separatrix.tables.options import option
 from separatrix.tables.values import MISSING, Categories
 
+#: Python numbers this many cells in the time that polars takes to start on them.
+_FEW_CELLS = 1500
 _INVISIBLE = re.compile(r"[\x00\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 _WHOLE_NUMBER = re.compile(r"(?a)0*([1-9]\d*|0)(\.0+)?")
 
@@ -36,6 +38,11 @@ def _numbered(text: pl.Series) -> tuple[list[str], Ints]:
     """The distinct cells, and each row's position among them."""
     if isinstance(text.dtype, pl.Enum):
         distinct, coded = text.dtype.categories.to_list(), text
+    elif len(text) < _FEW_CELLS:
+        cells = text.to_list()
+        distinct = [cell for cell in dict.fromkeys(cells) if cell is not None]
+        position = {cell: code for code, cell in enumerate([None, *distinct], MISSING)}
+        return distinct, np.fromiter(map(position.__getitem__, cells), np.int32)
     else:
         # A sample mostly has them all, which saves one of the two passes over the text.
         for seen in (text.gather_every(len(text) // 2000), text) if len(text) > 20_000 else [text]:

@@ -1,17 +1,19 @@
 """A column once it has been read: numbers with NaN where missing, or categories."""
 
-import math
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from separatrix.linalg.arrays import Bools, Ints
+from separatrix.linalg.arrays import Bools, Floats, Ints
 from separatrix.tables.cells import number_text
 
 MISSING = -1
+#: Of short columns, about this many cells are looked at together.
+_BLOCK_CELLS = 1 << 14
 #: Labels that are plainly the event, in lower case.
 OBVIOUS_EVENTS = (
     *("yes", "true", "y", "positive", "pos", "+", "success"),
@@ -77,14 +79,22 @@ def is_missing(values: Values) -> Bools:
     return np.isnan(values) if values.ndim == 1 else np.zeros(values.shape[0], bool)
 
 
+def numbers_where(test: Callable[[Floats], Any], columns: Mapping[str, Values]) -> list[str]:
+    """The columns of numbers that pass `test`, which takes them as the rows of an array."""
+    names = [name for name, values in columns.items() if isinstance(values, np.ndarray)]
+    step = _BLOCK_CELLS // (len(columns[names[0]]) + 1) + 1 if names else 1
+    found: list[str] = []
+    with np.errstate(all="ignore"):
+        for start in range(0, len(names), step):
+            some = names[start : start + step]
+            block = np.array([columns[n] for n in some]) if step > 1 else columns[some[0]][None]
+            found += compress(some, test(block).tolist())
+    return found
+
+
 def finite_columns(columns: Mapping[str, Values]) -> set[str]:
     """The columns of numbers with a finite sum, which therefore have no gap or infinity."""
-    with np.errstate(all="ignore"):
-        return {
-            name
-            for name, values in columns.items()
-            if isinstance(values, np.ndarray) and math.isfinite(np.add.reduce(values))
-        }
+    return set(numbers_where(lambda block: np.isfinite(block.sum(axis=1)), columns))
 
 
 def gaps_in(columns: Mapping[str, Values], finite: Container[str]) -> dict[str, Bools]:
