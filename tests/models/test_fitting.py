@@ -166,6 +166,22 @@ def test_what_needs_rows_takes_them_after_loading(tmp_path):
         loaded.inference(PENGUINS[:200])
 
 
+@pytest.mark.parametrize("C", [1, np.inf])
+def test_the_training_table_is_known_by_its_values_in_any_order(tmp_path, C):
+    model = sx.logistic("sex ~ body_mass_g", COMPLETE, C=C)
+    model.save(tmp_path / "m.sx")
+    loaded = sx.load(tmp_path / "m.sx")
+    found = loaded.inference(COMPLETE.reverse()).summary().statistics.deviance
+    assert found == pytest.approx(model.summary().statistics.deviance)
+    # The first change moves no row to the other class, and the second touches no predictor.
+    for change in (pl.col("body_mass_g") + 0.01, pl.col("sex").reverse()):
+        other = COMPLETE.with_columns(change)
+        with pytest.raises(sx.DataError, match="not the table"):
+            loaded.inference(other)
+        with pytest.raises(sx.DataError, match="not the table"):
+            loaded.report(tmp_path / "report.html", data=other)
+
+
 def test_a_row_of_empty_cells_keeps_scores_in_step_and_a_blank_line_is_no_row():
     model = sx.logistic("sex ~ year + body_mass_g", PENGUINS)
     scored = model.predict(io.StringIO("year,body_mass_g\n2007,4000\n\n,\n2008,3000\n,\n\n"))

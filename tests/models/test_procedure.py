@@ -99,6 +99,17 @@ def test_folds_and_groups_need_a_label_for_each_row(role, labels):
         sx.logistic("y ~ a", table(), tune=True, **{role: labels})
 
 
+def test_labels_of_folds_go_in_the_order_of_a_column_and_may_not_mix_kinds():
+    data, labels = table(), ["c", "a", "d", "b"] * 50
+    by_column = sx.logistic(
+        "y ~ a", data.with_columns(part=pl.Series(labels)), tune=True, cv="part"
+    )
+    by_labels = sx.logistic("y ~ a", data, tune=True, cv=labels)
+    assert by_labels.tuning.to_dict() == by_column.tuning.to_dict()
+    with pytest.raises(sx.DataError, match="cv mixes kinds"):
+        sx.logistic("y ~ a", data, tune=True, cv=["a", 1] * 100)
+
+
 def test_a_new_threshold_is_never_saved_over_the_model_that_was_read(tmp_path, capsys):
     path = tmp_path / "sex.sx"
     sx.logistic("sex ~ body_mass_g", PENGUINS).save(path)

@@ -161,9 +161,7 @@ def score_table(model: "Model", data: Any, reading: Reading, weights: Any = None
         raise DataError(f"No row of {table.name} can be judged: {why or 'it has none'}.")
     found, record, account = Predictions.joined(parts), model.record, model.account
     _reject_other_labels(model, found, reasons, table.name)
-    is_training = n_rows - reasons.total() == account.n_used and (
-        record.checksum is None or overlap.is_same(checksum, record.checksum)
-    )
+    is_training = overlap.are_training_rows(model, n_rows - reasons.total(), checksum)
     if not (isinstance(weights, str) and weights == record.settings.weights):
         # Other weights leave out other rows, which spoils the checksum. Then the size must do.
         is_training |= n_rows == account.n_rows and reasons["no weight"] != account.n_weightless

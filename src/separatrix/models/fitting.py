@@ -13,7 +13,7 @@ from separatrix.linalg import devices
 from separatrix.models import folding, training, tuner
 from separatrix.models.model import Model
 from separatrix.models.procedure import Procedure
-from separatrix.models.record import Settings
+from separatrix.models.record import KERNEL_PARAMETERS, Settings
 from separatrix.selection.thresholds import Threshold
 from separatrix.tables import pieces, streaming
 from separatrix.tables.dataset import Dataset, prepare
@@ -21,7 +21,6 @@ from separatrix.tables.frames import reject_other_order
 from separatrix.tables.options import Reading, ReadingOptions, require_choice
 from separatrix.tables.sources import open_table
 
-KERNELS = ("linear", "poly", "rbf", "sigmoid")
 KERNEL_ALIASES = {"radial": "rbf", "polynomial": "poly"}
 
 
@@ -201,7 +200,7 @@ def svm(
         raise ValueError("C and budget are two ways to limit slack. Give one of them.")
     kernel = kernel or ("rbf" if budget is None else "linear")
     kernel = KERNEL_ALIASES.get(kernel, kernel)
-    require_choice("kernel", kernel, KERNELS)
+    require_choice("kernel", kernel, list(KERNEL_PARAMETERS))
     validation.check_choice("scale", scale, (False, True))
     parameters: dict[str, Any] = {
         "kernel": kernel,

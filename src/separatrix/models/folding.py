@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 
 from separatrix.errors import DataError
+from separatrix.estimators.groups import group_codes
 from separatrix.linalg.arrays import Floats, Ints
 from separatrix.models import training
 from separatrix.selection import folds
@@ -78,15 +79,12 @@ def resolve(rows: Dataset, cv: Any, groups: Any) -> tuple[Dataset, Any]:
                 f"{name} must be {count}a column's name or a label for each of the "
                 f"{rows.account.n_rows:,} rows, not {str(given)[:40]}."
             )
+        codes = group_codes(f"{name} label", given, rows.positions)
+        distinct = given[rows.positions[np.unique(codes, return_index=True)[1]]]
         try:  # Sorted, so that the folds are the same as if the labels were a column.
-            distinct, codes = np.unique(given[rows.positions], return_inverse=True)
-            if all(label is not None and label == label for label in distinct):
-                return codes
+            return np.argsort(np.argsort(distinct))[codes]
         except TypeError:
-            pass
-        raise DataError(
-            f"{name} has missing labels, or mixes kinds. Give each row a number or name."
-        )
+            raise DataError(f"{name} mixes kinds. Use only numbers or only names.") from None
 
     if not (groups is None or isinstance(groups, str)):
         rows = replace(rows, groups=labels("groups", groups))

@@ -7,6 +7,7 @@ import numpy as np
 
 from separatrix.estimators.probability import critical_value
 from separatrix.formatting.table import Table
+from separatrix.formatting.text import INTERCEPT
 from separatrix.inference.analysis import Inference
 from separatrix.inference.covariance import Covariance
 from separatrix.inference.intervals import intervals_table, predicted_intervals
@@ -14,7 +15,7 @@ from separatrix.linalg import pool
 from separatrix.models import training
 from separatrix.models.formula_effects import ColumnEffects
 from separatrix.tables.dataset import encode_batches, read_groups
-from separatrix.tables.encoding import INTERCEPT, Design
+from separatrix.tables.encoding import Design
 from separatrix.tables.options import ReadingOptions
 from separatrix.tables.sources import open_table
 

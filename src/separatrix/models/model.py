@@ -5,11 +5,9 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from operator import itemgetter
 from pathlib import Path
 from typing import Any, Unpack
 
-import numpy as np
 import polars as pl
 
 from separatrix.errors import DataError
@@ -18,8 +16,7 @@ from separatrix.formatting.table import Table
 from separatrix.inference.analysis import lr_test
 from separatrix.inference.summaries import Summary
 from separatrix.linalg.cluster import is_dask
-from separatrix.linalg.spread import each
-from separatrix.models import scoring, training
+from separatrix.models import overlap, scoring
 from separatrix.models.display import fit_facts, fit_text
 from separatrix.models.evaluation_methods import EvaluationMethods
 from separatrix.models.formula_inference import FormulaInference
@@ -231,20 +228,7 @@ class Model(PlotMethods, EvaluationMethods, InferenceMethods):
                 )
             else:
                 rows = prepare(self.formula, table, options, dot=self.encoding.dot, **choices)
-        is_same = (
-            rows.recipe.dot == self.encoding.dot and rows.response.classes == self.response.classes
-        )
-        if is_same:
-            design = rows.encode_all(self.encoding)
-            cut = self.record.confusion_threshold
-            decided = each(scoring.decide, self.estimator, design.X, design.offset, cut)
-            confusion = training.confusion(rows, each(itemgetter(0), decided))
-            is_same = np.allclose(confusion, self.record.confusion, rtol=1e-12, atol=0)
-        if not is_same:
-            raise DataError(
-                f"{rows.account.source} is not the table that this model was fitted to, "
-                f"{self.account.source} with {self.account.n_rows:,} rows."
-            )
+        overlap.require_training_table(self, rows)
         return _Training(data, options, rows)
 
 

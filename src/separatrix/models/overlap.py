@@ -1,12 +1,18 @@
 """Whether a table's rows were used to make the model that they are to judge."""
 
 import math
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from separatrix.errors import DataError
 from separatrix.linalg.arrays import Floats
+from separatrix.linalg.spread import each, total
+from separatrix.models import scoring, training
+from separatrix.tables.dataset import Dataset
 from separatrix.tables.streaming import SpreadDataset
+from separatrix.tables.values import find_level
 
 if TYPE_CHECKING:
     from separatrix.models.model import Model
@@ -18,6 +24,39 @@ _FEW_MATCHES, _SMALL_SHARE = 5, 0.01
 
 def is_same(checksum: float, saved: float | None) -> bool:
     return saved is not None and math.isclose(checksum, saved, rel_tol=1e-11)
+
+
+def are_training_rows(model: "Model", n_rows: int, checksum: float) -> bool:
+    """Whether this many encoded rows, with this `training.checksum`, are all the model's own."""
+    saved = model.record.checksum
+    return n_rows == model.account.n_used and (saved is None or is_same(checksum, saved))
+
+
+def require_training_table(model: "Model", rows: Dataset, advice: str = "") -> None:
+    if not _is_training_table(model, rows):
+        raise DataError(
+            f"{rows.account.source} is not the table that this model was fitted to, "
+            f"{model.account.source} with {model.account.n_rows:,} rows.{advice}"
+        )
+
+
+def _is_training_table(model: "Model", rows: Dataset) -> bool:
+    classes = tuple(find_level(label, model.response.classes) for label in rows.response.classes)
+    if (rows.recipe.dot, classes) != (model.encoding.dot, model.response.classes):
+        return False
+    design, record = rows.encode(model.encoding), model.record
+    if not isinstance(rows, SpreadDataset) and design.notes.noted.any():
+        return False
+    checksum = total(lambda X: training.checksum(X) or 0.0, design.X)
+    if not are_training_rows(model, rows.account.n_used, checksum):
+        return False
+    if model.kind != "logistic":
+        return True
+    # The checksum is of the predictors alone, and a likelihood needs the same classes and weights.
+    cut = record.confusion_threshold
+    decided = each(scoring.decide, model.estimator, design.X, design.offset, cut)
+    confusion = training.confusion(rows, each(itemgetter(0), decided))
+    return np.allclose(confusion, record.confusion, rtol=1e-12, atol=0)
 
 
 def fingerprints(X: Any) -> Floats:

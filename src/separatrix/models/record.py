@@ -6,6 +6,14 @@ from separatrix.selection.thresholds import Threshold
 from separatrix.selection.tuning import Rule, Tuning
 from separatrix.tables.account import DataAccount
 
+#: The kernels of a formula model, and the parameters that each uses.
+KERNEL_PARAMETERS = {
+    "linear": (),
+    "poly": ("degree", "gamma", "coef0"),
+    "rbf": ("gamma",),
+    "sigmoid": ("gamma", "coef0"),
+}
+
 
 @dataclass(frozen=True)
 class Settings:

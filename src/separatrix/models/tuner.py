@@ -12,7 +12,7 @@ from separatrix.estimators import validation
 from separatrix.estimators.logistic import LogisticRegression
 from separatrix.linalg.arrays import Floats
 from separatrix.models import folding, scoring, training
-from separatrix.models.record import Search
+from separatrix.models.record import KERNEL_PARAMETERS, Search
 from separatrix.selection import grids, paths
 from separatrix.selection.folds import Cut
 from separatrix.selection.measures import MEASURES, SCORERS
@@ -21,13 +21,6 @@ from separatrix.selection.tuning import RULES, Tuning
 from separatrix.tables.account import listing
 from separatrix.tables.dataset import Dataset
 from separatrix.tables.options import require_choice
-
-#: The kernels that use each parameter.
-_KERNEL_PARAMETERS = {
-    "gamma": ("rbf", "poly", "sigmoid"),
-    "degree": ("poly",),
-    "coef0": ("poly", "sigmoid"),
-}
 
 
 def request(
@@ -81,7 +74,7 @@ def _checked_grid(template: Any, tune: Any, fixed: Sequence[str]) -> dict[str, t
     if isinstance(template, LogisticRegression):
         allowed.append("l1_ratio")
     else:
-        allowed += [name for name, uses in _KERNEL_PARAMETERS.items() if template.kernel in uses]
+        allowed += KERNEL_PARAMETERS[template.kernel]
     grid, unset = {}, {"gamma": "auto"} if getattr(template, "gamma", "") is None else {}
     for key, values in tune.items():
         name = "C" if key == "cost" else key

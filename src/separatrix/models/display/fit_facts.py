@@ -8,22 +8,17 @@ import numpy as np
 
 from separatrix.formatting.plain import jsonable
 from separatrix.formatting.table import Table
+from separatrix.formatting.text import INTERCEPT
 from separatrix.inference.summaries import Summary
-from separatrix.tables.encoding import INTERCEPT
+from separatrix.models.record import KERNEL_PARAMETERS
 
 if TYPE_CHECKING:
     from separatrix.models.model import Model
 
-KERNEL_PARAMETERS = {
-    "linear": (),
-    "rbf": ("gamma",),
-    "poly": ("degree", "gamma", "coef0"),
-    "sigmoid": ("gamma", "coef0"),
-}
-
 
 def to_dict(model: "Model", summary: Summary | None) -> dict[str, Any]:
     account, record = model.account, model.record
+    plane = hyperplane(model) if summary is None else None
     return {
         "model": model.kind,
         "formula": model.formula,
@@ -33,6 +28,7 @@ def to_dict(model: "Model", summary: Summary | None) -> dict[str, Any]:
         "n_rows": account.n_rows,
         "n_used": account.n_used,
         **(of_svm(model) if summary is None else summary.to_dict()),
+        **({} if plane is None else {"coefficients": plane.to_dicts()}),
         "threshold": model.threshold,
         **({"threshold_choice": jsonable(record.threshold)} if record.threshold else {}),
         **({"tuning": record.tuning.to_dict()} if record.tuning else {}),
@@ -49,7 +45,7 @@ def to_dict(model: "Model", summary: Summary | None) -> dict[str, Any]:
 def of_svm(model: "Model") -> dict[str, Any]:
     fitted, record = model.estimator, model.record
     parameters = {"degree": fitted.degree, "gamma": fitted.gamma_, "coef0": fitted.coef0}
-    facts = {
+    return {
         "kernel": fitted.kernel,
         "C": jsonable(getattr(fitted, "C", record.cost)),
         "budget": jsonable(getattr(fitted, "budget", None)),
@@ -62,9 +58,6 @@ def of_svm(model: "Model") -> dict[str, Any]:
         "n_violations": record.n_violations,
         "total_slack": record.total_slack,
     }
-    if (table := hyperplane(model)) is not None:
-        facts["coefficients"] = table.to_dicts()
-    return facts
 
 
 def hyperplane(model: "Model") -> Table | None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from separatrix.formatting.text import aligned, amount, number, paragraphs, printable
 from separatrix.inference.summaries import Summary
 from separatrix.models.display import choice_text, evaluation_text, fit_facts
-from separatrix.models.display.fit_facts import KERNEL_PARAMETERS
+from separatrix.models.record import KERNEL_PARAMETERS
 from separatrix.tables.account import DataAccount, counted, listing, origin
 
 if TYPE_CHECKING:

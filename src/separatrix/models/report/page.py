@@ -14,7 +14,7 @@ from separatrix.formatting.markup import Html, bullets, join, table, tag
 from separatrix.formatting.text import amount, fixed, percent
 from separatrix.inference.summaries import Summary
 from separatrix.linalg.spread_matrix import needs_memory
-from separatrix.models import labelled, overlap, training
+from separatrix.models import labelled, overlap
 from separatrix.models.display import choice_text, evaluation_text, fit_html, fit_text
 from separatrix.models.evaluation import Evaluation
 from separatrix.models.model import _Training
@@ -91,16 +91,8 @@ def _with_rows(model: "Model", data: Any, groups: Any, reading: ReadingOptions) 
     options = model._reading(reading)
     rows = labelled.rows_to_refit(model, data, options, None, groups)[0]
     holder._training = _Training(data, options, rows)
-    design, saved = rows.encode(model.encoding), model.record.checksum
-    is_same = len(rows.y) == model.account.n_used and not design.notes.noted.any()
-    if is_same and saved is not None:
-        is_same = overlap.is_same(training.checksum(design.X) or 0, saved)
-    if not is_same:
-        raise DataError(
-            f"{rows.account.source} is not the table that this model was fitted to, "
-            f"{model.account.source} with {model.account.n_rows:,} rows. Give that as data=, and "
-            "other rows as test= (--test)."
-        )
+    advice = " Give that as data=, and other rows as test= (--test)."
+    overlap.require_training_table(model, rows, advice)
     return holder
 
 
