@@ -18,6 +18,7 @@ from svm_checks import kernel_values
 
 import separatrix as sx
 from separatrix.linalg.storage import as_matrix
+from separatrix.solvers import linear_svm_small
 from separatrix.solvers.linear_svm import solve_linear_svm
 from separatrix.solvers.status import Status
 
@@ -290,6 +291,13 @@ def test_small_problems(kind):
     "kind", ["ridge", "lasso", "hinge", "squared hinge", "rbf", "poly", "rbf budget"]
 )
 def test_problems_large_enough_for_a_rough_search(kind):
+    outcomes(kind, 1 + PROBLEMS // 500, LARGE)
+
+
+@pytest.mark.parametrize("kind", ["hinge", "squared hinge"])
+def test_the_linear_methods_for_rows_beyond_the_cache(kind, monkeypatch):
+    monkeypatch.setattr(linear_svm_small, "_MOST_CELLS", 0)
+    outcomes(kind, PROBLEMS // len(KINDS), SMALL)
     outcomes(kind, 1 + PROBLEMS // 500, LARGE)
 
 

@@ -30,6 +30,17 @@ def test_stored_rows_stand_for_the_centred_ones(form, scale):
         np.testing.assert_allclose(rows.products(), centred @ centred.T, atol=1e-12)
 
 
+@pytest.mark.parametrize("form", FORMS)
+def test_a_bordered_table_is_ones_then_centred_columns_then_zeros(form):
+    X = np.random.default_rng(0).integers(0, 4, (32, 9)).astype(float)
+    X[:, 4] = 3
+    matrix = as_matrix(FORMS[form](X))
+    moments = matrix.moments(np.ones(32))
+    table = row_sweeps.bordered(matrix.standardised(moments.mean, np.ones(9)), moments.spread)
+    np.testing.assert_allclose(table[:, :10], np.c_[np.ones(32), X - X.mean(axis=0)])
+    assert not table[:, 10:].any()
+
+
 def test_dense_rows_are_copied_in_pieces_so_that_ctrl_c_is_noticed(monkeypatch):
     X, checks = np.asfortranarray(np.random.default_rng(0).normal(size=(50, 7))), []
     monkeypatch.setattr(row_sweeps, "_CELLS_PER_PIECE", 8 * 21)

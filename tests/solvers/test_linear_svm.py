@@ -9,8 +9,15 @@ from scipy import sparse
 
 from separatrix.linalg import pool
 from separatrix.linalg.storage import as_matrix
+from separatrix.solvers import linear_svm_small
 from separatrix.solvers.linear_svm import solve_linear_svm
 from separatrix.solvers.status import Status
+
+
+@pytest.fixture(params=["in one loop", "as if large"])
+def either_size(request, monkeypatch):
+    if request.param == "as if large":
+        monkeypatch.setattr(linear_svm_small, "_MOST_CELLS", 0)
 
 
 def solve(X, sign, C, tol=1e-4, **options):
@@ -59,6 +66,7 @@ SHAPES = {
 @pytest.mark.parametrize("squared", [False, True])
 @pytest.mark.parametrize(("C", "tol"), [(1, 1e-4), (1e-3, 1e-10), (30, 1e-10)])
 @pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.usefixtures("either_size")
 def test_the_reported_gap_is_the_true_one(shape, C, tol, squared):
     X, sign = simulated(*SHAPES[shape])
     found = solve(X, sign, C, tol, squared=squared)
@@ -120,6 +128,7 @@ def test_with_no_free_multiplier_the_intercept_is_the_midpoint():
 
 @pytest.mark.parametrize("C", [1e-6, 1, 1e8])
 @pytest.mark.parametrize(("n", "seed"), [(300, 1), (1500, 2), (1500, 3), (5000, 1), (5000, 5)])
+@pytest.mark.usefixtures("either_size")
 def test_a_swamped_class_gives_exact_zeros(n, seed, C):
     random = np.random.default_rng(seed)
     X, sign = random.normal(size=(n, 3)), np.where(np.arange(n) % 20, -1.0, 1.0)
@@ -128,7 +137,15 @@ def test_a_swamped_class_gives_exact_zeros(n, seed, C):
     assert (found.coef.tolist(), found.intercept) == ([0, 0, 0], -1)
 
 
+@pytest.mark.parametrize("units", [[1e3, 1, 3e-8], [6e-5] * 3])
+def test_exact_zeros_where_a_column_moves_no_score(units):
+    X = np.random.default_rng(1).normal(size=(300, 3))
+    sign = np.where(np.arange(300) % 20, -1.0, 1.0)
+    assert not solve(X * units, sign, 0.01).coef.any()
+
+
 @pytest.mark.parametrize("n", [300, 5000])
+@pytest.mark.usefixtures("either_size")
 def test_a_tiny_cost_still_finds_the_direction(n):
     X, sign = simulated(n, 4)
     loose, tight = (solve(X, sign, 1e-8, tol).coef for tol in (1e-4, 1e-12))
@@ -137,6 +154,7 @@ def test_a_tiny_cost_still_finds_the_direction(n):
 
 @pytest.mark.parametrize("squared", [False, True])
 @pytest.mark.parametrize("shape", ["small", "square", "text"])
+@pytest.mark.usefixtures("either_size")
 def test_any_start_leads_to_the_same_optimum(shape, squared):
     X, sign = simulated(*SHAPES[shape])
     cold = solve(X, sign, 1, 1e-9, squared=squared)
@@ -156,12 +174,14 @@ def test_a_weight_is_a_repeated_row(seed, C, squared):
     assert weighted.intercept == pytest.approx(repeated.intercept, rel=1e-7, abs=1e-9)
 
 
+@pytest.mark.usefixtures("either_size")
 def test_running_out_of_steps_is_reported():
     gaps = []
     found = solve(*simulated(3000, 10), 1, 1e-10, max_steps=2, monitor=gaps.append)
     assert (found.status, found.steps, found.gap) == (Status.OUT_OF_STEPS, 2, min(gaps))
 
 
+@pytest.mark.usefixtures("either_size")
 def test_threads_do_not_change_the_answer():
     X, sign = simulated(30_000, 20)
     alone = solve(X, sign, 1)
@@ -170,6 +190,7 @@ def test_threads_do_not_change_the_answer():
 
 
 @pytest.mark.parametrize("p", [1, 40])
+@pytest.mark.usefixtures("either_size")
 def test_a_huge_squared_cost_on_separable_data_gives_the_hard_margin(p):
     X, sign = simulated(3000, p, noise=0)
     X = np.round(X * 4) if p == 1 else X
@@ -212,6 +233,7 @@ def test_long_rows_with_sentinels_take_little_work(monkeypatch, storage, squared
 
 
 @pytest.mark.parametrize("squared", [False, True])
+@pytest.mark.usefixtures("either_size")
 def test_a_sentinel_beyond_the_margin_changes_nothing(squared):
     X, sign = simulated(3000, 5, noise=1.5)
     X *= [1e-2, 1, 400, 1e-3, 5000]

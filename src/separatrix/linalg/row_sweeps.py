@@ -4,6 +4,7 @@ Storage is as in CSR: `starts`, `columns` and `data`. A full row needs no column
 and sparse data share the compiled code.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from separatrix.linalg import pool
+from separatrix.linalg import padded, pool, simd
 from separatrix.linalg.arrays import Floats, Ints
-from separatrix.linalg.columns import line_dot
+from separatrix.linalg.columns import add_line, line_dot
 from separatrix.linalg.dense import DenseMatrix
 from separatrix.linalg.jit import lean
 from separatrix.linalg.matrix import Matrix
@@ -28,8 +29,6 @@ class StoredRows:
     """The matrix is these rows less `shift`."""
 
     def __init__(self, starts: Ints, columns: Ints, data: Floats, shift: Floats) -> None:
-        data = data.view()
-        data.flags.writeable = False  # One compilation then serves read-only input too.
         self.arrays, self.shift = (starts, columns, data), shift
         self.is_dense = len(data) == (len(starts) - 1) * len(shift)
         #: Each stored row's product with `shift`, and its squared distance from it.
@@ -55,28 +54,67 @@ class StoredRows:
 
 def rows_of(X: Matrix, spread: Floats) -> StoredRows | None:
     """None where the rows can neither be read where they lie nor are few enough to copy."""
+    if found := _in_place(X, spread):
+        return StoredRows(*found)
+    if math.prod(X.shape) > _MOST_COPIED_CELLS:
+        return None
+    values = np.empty(X.shape)
+
+    def copy(span: tuple[int, int]) -> None:
+        values[slice(*span)] = X.take(np.arange(*span)).to_dense()
+
+    pool.run(copy, pool.spans(len(values), _CELLS_PER_PIECE // 8 // X.shape[1]))
+    return StoredRows(*_full_rows(values), np.zeros(X.shape[1]))
+
+
+def bordered(X: Matrix, spread: Floats) -> Floats:
+    """[1 X] as a padded table. Columns of no `spread` are exactly zero."""
     n, p = X.shape
+    table = padded.aligned(n, padded.padded_width(p + 1))
+    starts, columns, data, shift = _in_place(X, spread) or (*_full_rows(X.to_dense()), np.zeros(p))
+    _fill(starts, columns, data, shift, spread, table)
+    return table
+
+
+def _in_place(X: Matrix, spread: Floats) -> tuple[Ints, Ints, Floats, Floats] | None:
     if isinstance(X, SparseMatrix):
         starts, columns, data = X.values.indptr, X.values.indices, X.values.data
         if data.dtype != np.float64 or (X.scale != 1).any():
             data = data / X.scale[columns]
         columns = np.ascontiguousarray(columns, np.int32).view(np.uint32)
-        data = np.ascontiguousarray(data)
-        return StoredRows(starts.astype(np.uint64), columns, data, X.center / X.scale)
-    full = np.arange(0, (n + 1) * p, p, dtype=np.uint64), np.empty(0, np.uint32)
+        return starts.astype(np.uint64), columns, _flat(data), X.center / X.scale
     if isinstance(X, DenseMatrix) and X.values.dtype == np.float64 and X.values.flags.c_contiguous:
         is_near = X.center @ X.center <= 1e3 * (spread @ spread)
-        if is_near and (X.scale == 1).all():
-            return StoredRows(*full, X.values.ravel(), X.center)
-    if n * p > _MOST_COPIED_CELLS:
-        return None
-    values = np.empty((n, p))
+        if is_near and not np.count_nonzero(X.scale != 1):
+            return *_full_rows(X.values), X.center
+    return None
 
-    def copy(span: tuple[int, int]) -> None:
-        values[slice(*span)] = X.take(np.arange(*span)).to_dense()
 
-    pool.run(copy, pool.spans(n, _CELLS_PER_PIECE // 8 // p))
-    return StoredRows(*full, values.ravel(), np.zeros(p))
+def _full_rows(values: Floats) -> tuple[Ints, Ints, Floats]:
+    starts = np.arange(0, values.size + 1, values.shape[1], dtype=np.uint64)
+    return starts, np.empty(0, np.uint32), _flat(values)
+
+
+def _flat(values: Floats) -> Floats:
+    view = values.ravel().view()
+    view.flags.writeable = False  # One compilation then serves read-only input too.
+    return view
+
+
+@lean
+def _fill(
+    starts: Ints, columns: Ints, data: Floats, shift: Floats, spread: Floats, table: Floats
+) -> None:
+    width, first = table.shape[1], table[0]
+    for j in range(width):
+        first[j] = 1.0 if j == 0 else -shift[j - 1] if j <= len(shift) else 0.0
+    for i in range(len(table) - 1, -1, -1):
+        for j in range(0, width, simd.lanes(table)):
+            simd.store(table, i * width + j, simd.load(table, j))
+        add_line(starts, columns, data, np.uint64(i), 1.0, table[i][1 : 1 + len(shift)])
+    for j in range(len(spread)):
+        for i in range(0 if spread[j] else len(table)):
+            table[i, j + 1] = 0.0
 
 
 @intrinsic

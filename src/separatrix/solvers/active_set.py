@@ -13,6 +13,7 @@ import numpy as np
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import EPSILON, Floats, Ints
 from separatrix.linalg.jit import compiled
+from separatrix.linalg.triangular import solve_lower, solve_transposed
 from separatrix.solvers.status import Status
 
 _OPTIMAL, _PAUSED, _UNBOUNDED = range(3)
@@ -101,13 +102,13 @@ def _pivot(
                 column[k] = residual[basis[k]] - level
             else:
                 column[k] = -sign * (block[entering, basis[k]] + shift)
-        _solve_lower(factor, ones, n_basic)
-        _solve_lower(factor, column, n_basic)
+        solve_lower(factor, ones, n_basic)
+        solve_lower(factor, column, n_basic)
         ones_norm = _dot(ones, ones, n_basic)
         excess = (_dot(ones, column, n_basic) + sign) / ones_norm
         for k in range(n_basic):
             move[k] = column[k] - excess * ones[k]
-        _solve_upper(factor, move, n_basic)
+        solve_transposed(factor, move, n_basic)
         if n_basic == 1:
             move[0] = -sign
 
@@ -188,7 +189,7 @@ def _extend(
     row = factor[n_basic]
     for k in range(n_basic):
         row[k] = block[joining, basis[k]] + shift
-    _solve_lower(factor, row, n_basic)
+    solve_lower(factor, row, n_basic)
     own = block[joining, joining] + shift
     pivot = own - _dot(row, row, n_basic)
     row[n_basic], basis[n_basic] = np.sqrt(max(pivot, 0.0)), joining
@@ -219,18 +220,3 @@ def _dot(a: Floats, b: Floats, count: int) -> float:
     for k in range(count):
         summed += a[k] * b[k]
     return summed
-
-
-@compiled
-def _solve_lower(factor: Floats, values: Floats, count: int) -> None:
-    for k in range(count):
-        values[k] = (values[k] - _dot(factor[k], values, k)) / factor[k, k]
-
-
-@compiled
-def _solve_upper(factor: Floats, values: Floats, count: int) -> None:
-    for k in range(count - 1, -1, -1):
-        row = factor[k]
-        solved = values[k] = values[k] / row[k]
-        for j in range(k):
-            values[j] -= solved * row[j]

@@ -2,13 +2,14 @@
 
 Four methods share one problem and one duality gap (`linear_svm_problem`). Gram steps open on a few
 long, dense rows, and coordinate sweeps on other wide data and at small costs. Newton stages do the
-bulk of the rest, and pivots finish small problems and hard margins exactly. Each takes over from
-the best point that the last one reached. Where Newton stages crawl on a few long rows, the problem
-is condensed to fewer columns.
+bulk of the rest, in one compiled loop if the rows fit in the cache. Pivots finish hard margins, and
+small problems that are not yet exact. Each takes over from the best point that the last one
+reached. Where Newton stages crawl on a few long rows, the problem is condensed to fewer columns.
 """
 
 import math
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -25,6 +26,7 @@ from separatrix.solvers.linear_svm_gram import gram_steps, is_wide
 from separatrix.solvers.linear_svm_hessian import TooSlowError, is_narrow
 from separatrix.solvers.linear_svm_newton import newton_stages
 from separatrix.solvers.linear_svm_problem import Centred, InseparableError, Point, Problem
+from separatrix.solvers.linear_svm_small import is_small, small_stages, step_cost
 from separatrix.solvers.linear_svm_sweeps import coordinate_sweeps
 from separatrix.solvers.status import SMALL, Monitor, Status, unmonitored
 
@@ -73,8 +75,13 @@ def solve_linear_svm(
         is_exact = problem.is_hard or len(sign) <= SMALL
         aim = min(tol, _FULL_PRECISION) if is_exact else tol
         best, status, steps = _first_point(problem, start), Status.STALLED, 0
+
+        def steps_left() -> int:
+            return (max_steps or sys.maxsize) - steps
+
         try:
-            for steps, (point, may_stop) in enumerate(_points(problem, best, aim, is_exact), 1):
+            for point, may_stop in _points(problem, best, aim, is_exact, steps_left):
+                steps += point.steps
                 monitor(point.gap)
                 flat = problem.flattened(point)
                 enough = min(tol, 1e-9) if point.is_vertex else problem.target(point, aim)
@@ -82,7 +89,7 @@ def solve_linear_svm(
                     best = flat or point
                     break
                 best = point if point.gap <= best.gap else best
-                if steps == max_steps:
+                if not steps_left():
                     status = Status.OUT_OF_STEPS
                     break
         except InseparableError:
@@ -107,7 +114,7 @@ def _check_range(problem: Problem) -> None:
 
 
 def _points(
-    problem: Problem, point: Point, tol: float, is_exact: bool
+    problem: Problem, point: Point, tol: float, is_exact: bool, steps_left: Callable[[], int]
 ) -> Iterator[tuple[Point, bool]]:
     """Ever better points, from each method in turn, and whether each may be the last."""
     if is_wide(problem):
@@ -115,6 +122,12 @@ def _points(
             point = reached if reached.gap < point.gap else point
             yield reached, True
     will_pivot = is_exact and not problem.is_squared and can_pivot(problem, 1e8)
+    # At a small cost few rows are on the margin, and pivots factor only those.
+    is_loose = will_pivot and problem.stiffness < 5 and step_cost(*problem.X.shape) > 4e5
+    if is_small(problem) and not is_loose:
+        for reached, may_stop in _small_points(problem, point, tol, is_exact, steps_left):
+            point = reached if reached.gap < point.gap else point
+            yield reached, may_stop
     if not (will_pivot and _pivots_are_quicker(problem, point)):
         for reached in _iterations(problem, point, _HANDOVER if will_pivot else tol):
             point = reached
@@ -127,6 +140,27 @@ def _points(
     if will_pivot:  # The pivots went round in circles.
         for reached in _iterations(problem, problem.origin(), tol):
             yield reached, True
+
+
+def _small_points(
+    problem: Problem, point: Point, tol: float, is_exact: bool, steps_left: Callable[[], int]
+) -> Iterator[tuple[Point, bool]]:
+    """Compiled stages, after sweeps if those should take fewer nanoseconds."""
+    n, p = problem.X.shape
+    sweeps = (5 + 4 * problem.stiffness) * (15 * n + problem.X.stored / 4)
+    start_up, steps = (1.3e6, 9) if problem.is_squared else (3e5, 30)
+    if start_up + sweeps < steps * step_cost(n, p):
+        will_finish = problem.is_squared or not is_exact
+        for reached in coordinate_sweeps(problem, point, tol if will_finish else 1e-5, 40):
+            point = reached
+            yield point, will_finish
+            if not will_finish:
+                break
+    for reached in small_stages(problem, point, 0.0 if is_exact else tol, steps_left):
+        # Where β moves no score, it may take another method to tell whether it is exactly zero.
+        if np.abs(reached.coef) @ problem.magnitude < 1e-12 and not problem.flattened(reached):
+            return
+        yield reached, True
 
 
 def _pivots_are_quicker(problem: Problem, point: Point) -> bool:
@@ -143,7 +177,7 @@ def _patience(problem: Problem) -> float:
     """How many passes of coordinate sweeps to try before Newton's method."""
     n, p = problem.X.shape
     # Sweeps need about 3 passes, and 2 more for each unit of stiffness.
-    stiffness = sum(problem.class_costs) / n * problem.data.variance
+    stiffness = problem.stiffness
     if not is_narrow(problem.X, 1):
         if 200 < stiffness < math.inf and n > 2 * p and is_narrow(problem.X, 30):
             return 0

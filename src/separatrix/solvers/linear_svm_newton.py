@@ -20,6 +20,7 @@ from separatrix.linalg import pool
 from separatrix.linalg.arrays import EPSILON, Bools, Floats, Ints
 from separatrix.linalg.jit import compiled
 from separatrix.solvers.linear_svm_hessian import Hessian
+from separatrix.solvers.linear_svm_line import advance, clip, line_search
 from separatrix.solvers.linear_svm_problem import Centred, Point, Problem, sum_terms
 
 _MOST_STAGES = 120
@@ -129,7 +130,7 @@ def _solve_stage(
         # Go only as far as all rows agree to, and keep the strays in view.
         step, rise = point.coef - coef, shortfall - point.shortfall
         slope = float(coef @ step - np.clip(level, 0, cap) @ rise)
-        length = _line_search(level, rate, cap, rise, slope, float(step @ step))
+        length = line_search(level, rate, cap, rise, slope, float(step @ step), 1e-13)
         coef, shortfall = coef + length * step, shortfall - length * rise
         intercept += length * (point.intercept - intercept)
         radius = 2 * radius + EPSILON if steps < 2 * _MOST_STEPS else math.inf
@@ -221,9 +222,11 @@ class _Stage:
     def _move(self, step: Floats, shift: float, rise: Floats) -> float:
         """Go to the minimum along a line. Return about twice the gain that the step promised."""
         slope = float((self.coef - self.pull) @ step) - self.excess * shift
-        length = _line_search(self.level, self.rate, self.cap, rise, slope, float(step @ step))
+        length = line_search(
+            self.level, self.rate, self.cap, rise, slope, float(step @ step), 1e-13
+        )
         self.coef, self.intercept = self.coef + length * step, self.intercept + length * shift
-        _advance(
+        advance(
             self.level, self.alpha, self.shortfall, self.rate, self.cap, self.sign, rise, length
         )
         X, changed = self.X, rise != 0
@@ -235,61 +238,12 @@ class _Stage:
         return -slope if length else 0.0
 
 
-def _line_search(
-    level: Floats, rate: Floats, cap: Floats, rise: Floats, slope: float, curvature: float
-) -> float:
-    """The root of the objective's slope along a line, which is piecewise linear and increasing."""
-    if not slope < 0:
-        return 0.0
-    low, high, length = 0.0, math.inf, 1.0
-    for _ in range(100):
-        change, bend = _slope_change(level, rate, cap, rise, length)
-        value, bend = slope + length * curvature + change, curvature + bend
-        if abs(value) <= 1e-13 * -slope:
-            break
-        low, high = (length, high) if value < 0 else (low, length)
-        length = length - value / bend if bend > 0 else math.inf
-        if not low < length < high:
-            length = 8 * low if high == math.inf else (low + high) / 2 if low else high / 8
-        if high - low <= 1e-13 * low or low > 1e30:
-            break
-    return length
-
-
-@compiled
-def _slope_change(
-    level: Floats, rate: Floats, cap: Floats, rise: Floats, length: float
-) -> tuple[float, float]:
-    change = bend = 0.0
-    for i in range(len(level)):
-        fall = rate[i] * rise[i]
-        moved = level[i] - length * fall
-        clipped = _clip(moved, cap[i])
-        change += (_clip(level[i], cap[i]) - clipped) * rise[i]
-        bend += fall * rise[i] * (clipped == moved)
-    return change, bend
-
-
-@compiled
-def _advance(
-    level: Floats, alpha: Floats, shortfall: Floats, rate: Floats, cap: Floats, sign: Floats,
-    rise: Floats, length: float,
-) -> None:  # fmt: skip
-    """Raise the margins, and overwrite `rise` with the change in each αᵢyᵢ."""
-    for i in range(len(level)):
-        shortfall[i] -= length * rise[i]
-        level[i] -= length * rate[i] * rise[i]
-        clipped = _clip(level[i], cap[i])
-        rise[i] = (clipped - alpha[i]) * sign[i]
-        alpha[i] = clipped
-
-
 @compiled
 def _mark_near(
     level: Floats, rate: Floats, cap: Floats, radius: float, near: Bools, alpha: Floats
 ) -> None:
     for i in range(len(level)):
-        alpha[i] = _clip(level[i], cap[i])
+        alpha[i] = clip(level[i], cap[i])
         near[i] |= abs(level[i] - alpha[i]) <= radius * rate[i]
 
 
@@ -300,11 +254,6 @@ def _strayed(
     """The part of the gap that is due to rows whose multipliers were wrongly held still."""
     total = 0.0
     for i in range(len(base)):
-        error = _clip(base[i] + rate[i] * shortfall[i], cap[i]) - alpha[i]
+        error = clip(base[i] + rate[i] * shortfall[i], cap[i]) - alpha[i]
         total += 0.0 if near[i] else abs(error * shortfall[i])
     return total
-
-
-@compiled
-def _clip(value: float, cap: float) -> float:
-    return min(max(value, 0.0), cap)

@@ -15,6 +15,7 @@ import numpy as np
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import EPSILON, Floats, Ints
 from separatrix.linalg.jit import lean
+from separatrix.linalg.triangular import solve_lower, solve_transposed
 from separatrix.solvers.status import Status
 
 _WORK_PER_CALL = 1 << 26
@@ -158,16 +159,15 @@ def _solve_basis(
             residual = sign[row] - sign[anchor]
             for j in range(p):
                 residual -= (rows[row, j] - rows[anchor, j]) * coef[j]
-            for earlier in range(k):
-                residual -= R[k, earlier] * step[earlier]
-            step[k] = residual / R[k, k]
+            step[k] = residual
+        solve_lower(R, step, rank)
         for k in range(rank):
             length = step[k]
             along[k] -= length
             for j in range(p):
                 coef[j] += length * Q[k, j]
 
-    _back_substitute(R, rank, along)
+    solve_transposed(R, along, rank)
     for k in range(rank):
         move[k + 1] = -along[k] - move[k + 1]
         total -= along[k]
@@ -238,7 +238,7 @@ def _append(rows: Floats, members: Ints, rank: int, Q: Floats, R: Floats, move: 
 
     for k in range(rank):
         move[k + 1] = -R[rank, k]
-    _back_substitute(R, rank, move[1:])
+    solve_transposed(R, move[1:], rank)
     move[0], move[rank + 1], growth = -1.0, 1.0, 1.0
     for k in range(rank):
         move[0] -= move[k + 1]
@@ -303,12 +303,3 @@ def _project_out(Q: Floats, rank: int, vector: Floats, along: Floats) -> float:
         if square >= before / 2:
             break
     return math.sqrt(square)
-
-
-@lean
-def _back_substitute(R: Floats, rank: int, values: Floats) -> None:
-    for k in range(rank - 1, -1, -1):
-        solved = values[k] / R[k, k]
-        values[k] = solved
-        for earlier in range(k):
-            values[earlier] -= solved * R[k, earlier]

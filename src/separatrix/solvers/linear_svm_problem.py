@@ -17,7 +17,7 @@ import numpy as np
 from separatrix.linalg.arrays import EPSILON, Floats
 from separatrix.linalg.jit import lean
 from separatrix.linalg.matrix import Matrix
-from separatrix.linalg.row_sweeps import StoredRows, rows_of
+from separatrix.linalg.row_sweeps import StoredRows, bordered, rows_of
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,8 @@ class Point:
     gap: float
     #: Whether pivots ended here, having found no row out of place.
     is_vertex: bool = False
+    #: How many checks of the gap led here from the point before.
+    steps: int = 1
 
 
 class InseparableError(Exception):
@@ -62,6 +64,11 @@ class Centred:
         return rows_of(self.X, self.spread)
 
     @cached_property
+    def table(self) -> Floats:
+        """[1 X], padded with zeros."""
+        return bordered(self.X, self.spread)
+
+    @cached_property
     def products(self) -> Floats | None:
         """XXᵀ, if the rows are dense and at hand."""
         return self.rows.products() if self.rows and self.rows.is_dense else None
@@ -78,6 +85,8 @@ class Problem:
         self.cap = np.full(len(sign), math.inf) if self.is_squared else upper
         #: Σ Uᵢ over the negative class and over the positive one.
         self.class_costs = _class_totals(upper, sign)
+        #: How far a typical row's multiplier, at its cost, moves the row's own score.
+        self.stiffness = sum(self.class_costs) / len(sign) * data.variance
 
     def shortfall(self, coef: Floats, intercept: float) -> Floats:
         return 1 - self.sign * (self.X.times(coef) + intercept)
@@ -109,7 +118,7 @@ class Problem:
         loss, gap, total, excess = sum_terms(
             shortfall, alpha, self.sign, self.upper, self.is_squared, rounding
         )
-        gap += _squared_distance(coef, pull, self.magnitude, 32 * EPSILON * total) / 2
+        gap += squared_distance(coef, pull, self.magnitude, 32 * EPSILON * total) / 2
         objective = float(coef @ coef) / 2 + loss
         if self.is_hard and (worst := float(shortfall.max()) - rounding) > 0:
             # Stretching the hyperplane's scores by 1 / (1 − worst) would make it feasible.
@@ -200,7 +209,7 @@ def _balance(alpha: Floats, sign: Floats, cap: Floats) -> None:
 
 
 @lean
-def _squared_distance(one: Floats, other: Floats, magnitude: Floats, forgiven: float) -> float:
+def squared_distance(one: Floats, other: Floats, magnitude: Floats, forgiven: float) -> float:
     total = 0.0
     for j in range(len(one)):
         apart = abs(one[j] - other[j]) - forgiven * magnitude[j]
