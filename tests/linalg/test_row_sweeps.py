@@ -26,8 +26,7 @@ def test_stored_rows_stand_for_the_centred_ones(form, scale):
     row = -rows.shift
     columns.add_line(*rows.arrays, 5, 1.0, row)
     np.testing.assert_allclose(row, centred[5], atol=1e-12)
-    if form != "sparse":
-        np.testing.assert_allclose(rows.products(), centred @ centred.T, atol=1e-12)
+    np.testing.assert_allclose(rows.products(), centred @ centred.T, atol=1e-12)
 
 
 @pytest.mark.parametrize("form", FORMS)

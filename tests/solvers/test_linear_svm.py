@@ -233,6 +233,17 @@ def test_long_rows_with_sentinels_take_little_work(monkeypatch, storage, squared
 
 
 @pytest.mark.parametrize("squared", [False, True])
+def test_nearly_empty_rows_at_a_large_cost_take_little_work(monkeypatch, squared):
+    X, sign = simulated(600, 3000, density=7e-4)
+    turns = []
+    monkeypatch.setattr(pool, "checkpoint", lambda: turns.append(None))
+    found = solve(X, sign, 1e4, squared=squared)
+    assert found.gap <= 1e-12
+    assert abs(textbook_gap(X, sign, 1e4, found, squared)) < 1e-9
+    assert len(turns) < 100  # Newton's method takes thousands.
+
+
+@pytest.mark.parametrize("squared", [False, True])
 @pytest.mark.usefixtures("either_size")
 def test_a_sentinel_beyond_the_margin_changes_nothing(squared):
     X, sign = simulated(3000, 5, noise=1.5)

@@ -12,6 +12,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+from scipy import sparse
 
 from separatrix.linalg import padded, pool, simd
 from separatrix.linalg.arrays import Floats, Ints
@@ -38,7 +39,20 @@ class StoredRows:
         pool.run(lambda span: _measure(*given, *span), pool.spans(len(self.along), size))
 
     def products(self) -> Floats:
-        """XXᵀ. The rows must be dense."""
+        """XXᵀ."""
+        total = self._dense_products() if self.is_dense else self._sparse_products()
+        half = self.along - float(self.shift @ self.shift) / 2
+        total -= half
+        total -= half[:, None]
+        return total
+
+    def _sparse_products(self) -> Floats:
+        (starts, columns, data), n = self.arrays, len(self.along)
+        rows = sparse.csr_array((data, columns, starts), (n, len(self.shift)))
+        turned, spans = rows.T.tocsr(), pool.spans(n, 1 + 10**8 // (1 + len(data)))
+        return np.vstack(pool.run(lambda span: (rows[slice(*span)] @ turned).toarray(), spans))
+
+    def _dense_products(self) -> Floats:
         n, p = len(self.along), len(self.shift)
         values, total = self.arrays[2].reshape(n, p), np.zeros((n, n))
         width = min(10**10 // n**2, p if n * n * p < 5e7 else -(-p // 2))
@@ -46,9 +60,6 @@ class StoredRows:
         for first in range(0, len(pieces), 2):
             for product in pool.run(lambda some: some @ some.T, pieces[first : first + 2]):
                 total += product
-        half = self.along - float(self.shift @ self.shift) / 2
-        total -= half
-        total -= half[:, None]
         return total
 
 

@@ -4,14 +4,15 @@ Four methods share one problem and one duality gap (`linear_svm_problem`). Gram 
 long, dense rows, and coordinate sweeps on other wide data and at small costs. Newton stages do the
 bulk of the rest, in one compiled loop if the rows fit in the cache. Pivots finish hard margins, and
 small problems that are not yet exact. Each takes over from the best point that the last one
-reached. Where Newton stages crawl on a few long rows, the problem is condensed to fewer columns.
+reached. Where sweeps crawl on a few long rows, Gram pivots follow, and where Newton stages then
+crawl too, the problem is condensed to fewer columns.
 """
 
 import math
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from separatrix.linalg.jit import lean
 from separatrix.linalg.matrix import Matrix
 from separatrix.solvers.linear_svm_condensed import condensed_point, conjugate_allowance
 from separatrix.solvers.linear_svm_exact import can_pivot, pivot_rounds, tempered_points
-from separatrix.solvers.linear_svm_gram import gram_steps, is_wide
+from separatrix.solvers.linear_svm_gram import gram_pivots, gram_steps, is_wide, sweep_allowance
 from separatrix.solvers.linear_svm_hessian import TooSlowError, is_narrow
 from separatrix.solvers.linear_svm_newton import newton_stages
 from separatrix.solvers.linear_svm_problem import Centred, InseparableError, Point, Problem
@@ -196,10 +197,15 @@ def _patience(problem: Problem) -> float:
 
 
 def _iterations(problem: Problem, point: Point, tol: float) -> Iterator[Point]:
+    checks = sweep_allowance(problem)
     if patience := _patience(problem):
-        for reached in coordinate_sweeps(problem, point, tol, patience):
+        for reached in islice(coordinate_sweeps(problem, point, tol, patience), checks):
             point = reached
             yield point
+    if checks:
+        for reached in gram_pivots(problem, point):
+            point = reached if reached.gap < point.gap else point
+            yield reached
     try:
         yield from _newton_points(problem, point, tol, conjugate_allowance(problem))
     except TooSlowError:

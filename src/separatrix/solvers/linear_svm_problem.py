@@ -70,8 +70,8 @@ class Centred:
 
     @cached_property
     def products(self) -> Floats | None:
-        """XXᵀ, if the rows are dense and at hand."""
-        return self.rows.products() if self.rows and self.rows.is_dense else None
+        """XXᵀ, if the rows are at hand."""
+        return self.rows.products() if self.rows else None
 
 
 class Problem:
