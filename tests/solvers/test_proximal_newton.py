@@ -61,6 +61,17 @@ def test_a_weak_penalty_on_columns_of_low_rank_takes_few_steps(n_classes, l1_rat
     assert_optimal(model, X, y)
 
 
+def test_a_weak_elastic_net_on_many_classes_takes_few_steps():
+    rng = np.random.default_rng(3)
+    X = rng.normal(size=(200, 30)) @ rng.normal(size=(30, 700)) / 5
+    X += rng.normal(size=X.shape) / 3
+    y = labels(X, 10, rng)
+    model = sx.LogisticRegression(1e4, l1_ratio=0.005).fit(X, y)
+    assert model.n_iter_ < 30
+    assert np.count_nonzero(model.coef_) > 5000  # Too many for a Hessian.
+    assert_optimal(model, X, y)
+
+
 def test_rows_with_no_curvature_do_not_stall_the_steps():
     rng = np.random.default_rng(19)
     X = rng.normal(size=(300, 150)) * (rng.random((300, 150)) < 0.03)

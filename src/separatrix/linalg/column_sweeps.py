@@ -2,8 +2,12 @@
 
 Each coefficient moves together with its intercept, as if its column were centred. Between sweeps
 comes a leap to the minimum in the plane of the last three points, which halves the sweeps needed.
+
+Adding the same to a column's coefficient in every class changes only the penalty. Under a weak one,
+single coefficients could only creep that way, so each sweep ends with that move.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,6 +47,9 @@ class ColumnSweeps:
             _set_moments(*store.arrays, own, weight, self._has_intercept, moments)
             moments[2] = moments[0] - store.shift[own]
             self._classes.append(_Class(own, _visits(store, own), weight, moments, end - len(own)))
+        #: A row of positions for each column that is chosen in all of several classes.
+        is_shared = chosen.all(axis=0) & (len(chosen) > 1)
+        self._shared = (chosen.cumsum().reshape(chosen.shape) - 1).T[1:][is_shared[1:]].copy()
         # At the present point and the two before it: the coefficients, how far they have moved each
         # row's scores, and how far that has moved the loss's slopes in those scores.
         self._coef = np.empty((3, end))
@@ -66,6 +73,8 @@ class ColumnSweeps:
                 given: Any = *self._arrays, *fixed, self._has_intercept
                 gain += _sweep(terms, coef, moved[k], response[k], *given)
                 self._respond(slice(k + 1, k + 2) if k + 1 < len(moved) else slice(None))
+            if len(self._shared):
+                gain += _shift_columns(terms, coef, self._shared)
             gained += gain
             if gain <= slack * gained and (gained > aim or gain <= 1e-3 * aim):
                 break
@@ -152,6 +161,36 @@ def _sweep(
         coef[offset - 1] += lift
     for i in range(len(weight)):
         moved[i] += response[i] / weight[i] + level
+    return gain
+
+
+@lean
+def _shift_columns(terms: Floats, coef: Floats, shared: Ints) -> float:
+    """Add to each row of positions the constant that suits the penalty best. Return the gain."""
+    gain, k = 0.0, shared.shape[1]
+    for c in range(len(shared)):
+        ridge, lasso = terms[2, shared[c, 0]], terms[3, shared[c, 0]]
+        for _ in range(k):  # From one kink to the next.
+            slope, signs, zeros, above, below = 0.0, 0, 0, math.inf, -math.inf
+            for own in range(k):
+                value = coef[shared[c, own]]
+                slope += terms[1, shared[c, own]] + ridge * value
+                if value > 0:
+                    signs, above = signs + 1, min(above, value)
+                elif value < 0:
+                    signs, below = signs - 1, max(below, value)
+                else:
+                    zeros += 1
+            slope += lasso * signs
+            rate, kink = abs(slope) - lasso * zeros, above if slope > 0 else -below
+            if not rate > 1e-9 * lasso:
+                break
+            length = min(kink, rate / (k * ridge + 1e-300))
+            gain += length * (rate - length * k * ridge / 2)
+            for own in range(k):
+                coef[shared[c, own]] -= length if slope > 0 else -length
+            if length < kink:
+                break
     return gain
 
 
