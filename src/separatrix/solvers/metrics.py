@@ -37,7 +37,13 @@ class Diagonal(Metric):
         k, width = problem.rows.shape
         # On wide data many directions have only the ridge's curvature, so it should count for more.
         share = 1.0 if problem.rows.count > 10 * width else 0.5
-        curvature = share * loss / (3 * k) * problem.mean_square + problem.ridge
+        squares, ridge = problem.mean_square, problem.ridge
+        if problem.rows.count < width and ridge[1:].min() > 1e-200:
+            # Steps in proportion to the ridge stay in the span of the rows, as the optimum does.
+            multiples = squares[1:] / ridge[1:]
+            if multiples.max() < 4 * multiples.min():
+                squares = np.append(1.0, multiples.mean() * ridge[1:])
+        curvature = share * loss / (3 * k) * squares + ridge
         self._inverse = problem.free / (curvature + 1e-150)
 
     def solve(self, gradient: Floats) -> Floats:

@@ -4,8 +4,9 @@ Each step reads the rows once. Where a Hessian is cheap it is formed at every st
 Newton's method; where it is dear, only when progress slows; where it is too large, never.
 
 The gap is the Newton decrement gᵀH⁻¹g/2 over the objective, which no change of units alters.
-Without a recent Hessian the decrement is only a guess. The gap is then at least a hundredth of the
-upper bound that the ridge gives, Σ g²/(2·ridge).
+Without a recent Hessian the decrement foresees only the next step, and the more steps a fit has
+taken, the more are still to come. The gap then allows for those, and lies between the upper bound
+that the ridge gives, Σ g²/(2·ridge), and a hundredth of it.
 """
 
 import math
@@ -233,11 +234,12 @@ class _Guide:
             return direction, decrement
         curvature = self._problem.ridge + 1e-150
         curvature[0] += point.at.loss / 100
-        bound = float(np.vdot(point.gradient / curvature, point.gradient)) / (100 * size)
+        bound = float(np.vdot(point.gradient / curvature, point.gradient)) / size
+        foreseen = max(decrement, min(bound, decrement * len(self._decrements) / 3))
         if self._source.cost == math.inf:
             # A ridge far below rounding error bounds nothing, and no Hessian can take its place.
-            bound = min(bound, (1e4 if self._problem.guess else 1e6) * decrement)
-        return direction, min(max(bound, decrement), 1.0)
+            bound = min(bound, (1e6 if self._problem.guess else 1e8) * decrement)
+        return direction, min(max(bound / 100, foreseen), 1.0)
 
     def _hessian_pays(self, gap: float, cost: float) -> bool:
         """Whether a new Hessian should save more passes than it costs."""
