@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import sparse
+from scipy import sparse, special
 from sklearn.exceptions import ConvergenceWarning
 
 from separatrix import LogisticRegression
@@ -101,13 +101,33 @@ def test_a_code_shared_by_columns_and_classes_is_right_or_warns(l1_ratio, shape,
     assert not model.converged_ or np.abs(model.coef_ - mild.coef_).max() < 2e-3
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.filterwarnings("error")
+@STORAGE
 @pytest.mark.parametrize("parameters", [{}, {"l1_ratio": 1}, {"C": np.inf}])
-@pytest.mark.parametrize("code", [3e38, 1e150])
-def test_a_code_beyond_precision_is_right_or_not_converged(parameters, code):
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("code", [1e20, 3e38, 1e300])
+def test_a_code_beyond_precision_in_rows_that_are_certain(stored, parameters, classes, code):
+    X, y = simulate(2000, 6, classes)
+    coded, labels = with_codes(X, y, [0], code, [classes - 1] * 3)
+    model = LogisticRegression(**parameters).fit(stored(coded), labels)
+    assert_allclose(model.coef_, exact(X, y, **parameters).coef_, atol=1e-4)
+
+
+@pytest.mark.filterwarnings("error", "ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("code", [1e20, 1e150, 1e300])
+def test_a_code_beyond_precision_that_contradicts_its_column_is_not_separation(code):
     X, y = simulate(2000, 6)
-    model = LogisticRegression(**parameters).fit(*with_codes(X, y, [0], code, [1, 1, 1]))
-    assert model.converged_ == np.allclose(model.coef_, exact(X, y, **parameters).coef_, atol=1e-4)
+    model = LogisticRegression(C=np.inf).fit(*with_codes(X, y, [0], code, [0, 0, 0]))
+    assert_allclose(model.coef_[0], [0, *exact(X[:, 1:], y, C=np.inf).coef_[0]], atol=1e-6)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("code", [1e10, 1e15])
+def test_a_code_that_two_of_three_classes_hold_is_not_separation(code):
+    X, y = simulate(2000, 6, 3)
+    mild = LogisticRegression(C=np.inf).fit(*with_codes(X, y, [0], 1e6, [0, 2, 2]))
+    model = LogisticRegression(C=np.inf).fit(*with_codes(X, y, [0], code, [0, 2, 2]))
+    assert_allclose(model.coef_, mild.coef_, atol=1e-4)
 
 
 @pytest.mark.parametrize("code", [1e10, 1e13, 1e15])
@@ -118,6 +138,28 @@ def test_a_huge_code_is_not_separation(n, code):
         warnings.simplefilter("error")
         model = LogisticRegression(C=np.inf).fit(*with_codes(X, y, [0], code, [1, 1, 1]))
     assert_allclose(model.coef_, LogisticRegression(C=np.inf).fit(X, y).coef_, atol=1e-6)
+
+
+@pytest.mark.parametrize("code", [0, 9999999])
+@pytest.mark.parametrize(("shape", "C"), [((1100, 1400), 1e4), ((130, 4500), 1e7)])
+def test_a_fit_with_no_hessian_is_within_tol_of_the_optimum(shape, C, code):
+    X, y = simulate(*shape)
+    X[:3, 0] = code
+    model = LogisticRegression(C=C, fit_intercept=False).fit(X, y)
+    sign, coef = 2 * y - 1, model.coef_[0]
+
+    def objective(coef):
+        return np.logaddexp(0, -sign * (X @ coef)).sum() + coef @ coef / (2 * C)
+
+    for _ in range(3):
+        wrong = special.expit(-sign * (X @ coef))
+        roots = X * np.sqrt(C * wrong * (1 - wrong))[:, None]
+        gradient = coef - C * (sign * wrong) @ X
+        # Newton's step, by Woodbury's identity.
+        inner = np.linalg.solve(np.eye(len(X)) + roots @ roots.T, roots @ gradient)
+        coef = coef - gradient + inner @ roots
+    assert model.converged_
+    assert objective(model.coef_[0]) == pytest.approx(objective(coef), rel=1e-8, abs=0)
 
 
 @pytest.mark.parametrize("standardised", [False, True])

@@ -215,11 +215,11 @@ class Giants:
         return min(1.0, (_squared(rest) + _squared(pulls)) / size)
 
     def _unit(self, at: Expansion) -> Floats:
-        """For each coefficient, the change that has unit curvature without the giants."""
+        """For each coefficient, the change of unit curvature without the giants, or 0 if fixed."""
         k = len(at.coef)
         ridge = np.sqrt(self._problem.ridge[self._columns])
         root = np.hypot(math.sqrt(at.loss / (6 * k)) * self._spreads, ridge)
-        return np.tile(1 / (root + 1e-300), k)
+        return (self._problem.free[:, self._columns] / (root + 1e-300)).ravel()
 
     def _roots(self, at: Expansion) -> tuple[Floats, Floats]:
         """R, where RᵀR is the giants' Hessian, and √(weight·probability) for each row of R."""

@@ -70,17 +70,25 @@ def fit_logistic(
         moments = replace(moments, mean=moments.mean.copy())
         moments.mean[dwarfing.columns] = dwarfing.centers
     problem, units = standardise(matrix, loss, moments, penalty, intercept)
-    aliased, separation = np.zeros(matrix.shape[1], bool), None
+    separation, must_exist = None, penalised
     small = matrix.stored <= (500_000 if matrix.shape[0] <= SMALL else 20_000)
     stopping = replace(stopping, precise=small or not penalised)
+    aliased = np.zeros(matrix.shape[1], bool) if penalised else _aliased(problem)
+    if dwarfing and not penalty.firth:
+        ordinary, suffices = _without_giants(matrix, loss, dwarfing, penalty, stopping, intercept)
+        # Beside giants a column looks constant in the other rows, so it is they that must show
+        # that it is neither aliased nor separating.
+        if ordinary and not (ordinary.separation or (ordinary.aliased > aliased).any()):
+            if suffices:
+                return ordinary
+            aliased, must_exist = ordinary.aliased, True
     if not penalised:
-        problem = _identified(problem)
-        aliased = ~problem.free[-1, 1:]
+        problem = _identified(problem, aliased)
     warm = None if warm is None else units.to_working(warm)
 
     if not problem.free.any():
         solution = Solution(np.zeros(problem.free.shape), 0.0, Status.CONVERGED, 1)
-    elif penalised and dwarfing:
+    elif must_exist and dwarfing:
         solution = _minimise_dwarfed(problem, dwarfing, units, _start(problem, warm)[0], stopping)
     elif penalty.l1 > 0:
         solution = proximal_newton.minimise(problem, _start(problem, warm)[0], stopping)
@@ -197,18 +205,47 @@ def standardise(
     return Problem(rows, free, ridge, lasso, mean_square), Units(center, scale, varying)
 
 
-def _identified(problem: Problem) -> Problem:
+def _aliased(problem: Problem) -> Bools:
+    """Aliasing is a matter of the columns alone, so two classes stand in for any number."""
+    plain = paired(problem.rows.matrix, as_loss(each(_one_class, problem.rows.loss.weight), 1))
+    return ~aliasing.independent(plain, problem.free[:1])[0][0, 1:]
+
+
+def _identified(problem: Problem, aliased: Bools) -> Problem:
     """Fix at zero each aliased column and, with many classes, the first class."""
-    rows = problem.rows
-    # Aliasing is a matter of the columns alone, so two classes stand in for any number.
-    plain = paired(rows.matrix, as_loss(each(_one_class, rows.loss.weight), 1))
-    free = aliasing.independent(plain, problem.free[:1])[0].repeat(rows.loss.k, axis=0)
-    free[: rows.loss.k > 1] = False
+    free = problem.free.copy()
+    free[:, 1:] &= ~aliased
+    free[: len(free) > 1] = False
     return replace(problem, free=free)
 
 
 def _one_class(weight: Floats) -> Binomial:
     return Binomial(np.zeros(len(weight)), weight)
+
+
+def _without_giants(
+    matrix: Matrix,
+    loss: Likelihood,
+    dwarfing: Dwarfing,
+    penalty: Penalty,
+    stopping: Stopping,
+    intercept: bool,
+) -> tuple[LogisticFit | None, bool]:
+    """The other rows' fit, and whether the giants add nothing to its loss, which makes it final."""
+
+    def dropped(own: Likelihood, first: int) -> Likelihood:
+        is_giant = np.isin(first + np.arange(len(own.weight)), dwarfing.giants)
+        return replace(own, weight=own.weight * ~is_giant)
+
+    whole = paired(matrix, loss)
+    rest = loss.changed(dropped, whole.first)
+    if not rest.class_totals().all():
+        return None, False
+    fit = fit_logistic(
+        matrix, rest, matrix.moments(rest.weight), penalty, stopping, intercept=intercept
+    )
+    least, reached = (rows.expand(fit.solution.coef).loss for rows in (paired(matrix, rest), whole))
+    return fit, fit.solution.status is Status.CONVERGED and reached <= least < np.inf
 
 
 def _minimise_dwarfed(
