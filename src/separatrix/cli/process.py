@@ -12,6 +12,8 @@ from typing import Any
 
 from separatrix.cli import startup
 
+_NEWEST_NUMBA_TRIED = (0, 68)
+
 
 def adopt() -> None:
     """Set up a process that will run one command, and end."""
@@ -37,7 +39,12 @@ def _import_numba() -> None:
     """Before it loads cached code, Numba sets up its whole compiler. The runtime is enough.
 
     Whatever is not in the cache is compiled as usual, since compiling does its own setting up.
+    Numba has no public way to ask for this, so a release that has not been tried is left alone.
     """
+    import numba
+
+    if numba.version_info.short > _NEWEST_NUMBA_TRIED:
+        return
     from numba.core.caching import Cache
     from numba.core.runtime import rtsys
 
