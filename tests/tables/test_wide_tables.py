@@ -40,8 +40,9 @@ def outcome(source, options, new=None):
 
 
 def assert_same_either_way(*asked):
-    in_blocks = outcome(*asked)
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(columns, "_BLOCK_CELLS", 100)
+        in_blocks = outcome(*asked)
         patch.setattr(columns, "_FEWEST_IN_A_BLOCK", 10**9)
         assert in_blocks == outcome(*asked)
 
@@ -98,6 +99,14 @@ def test_a_wide_table_is_screened_column_by_column():
     frame.loc[3, "x350"] = np.nan
     frame.loc[59, "x350"] = frame["x350"][:59].sum()
     assert "'x350' has" in outcome(lambda: frame, {})
+
+
+@pytest.mark.parametrize("width", [300, 2100])
+def test_the_header_of_long_lines_is_found_below_many_padded_titles(width):
+    values = np.random.default_rng(4).integers(0, 3, (40, width))
+    frame = pd.DataFrame(values).add_prefix("x").assign(y=[0, 1] * 20)
+    text = ("A title" + "," * width + "\n") * 16 + frame.to_csv(index=False)
+    assert_array_equal(outcome(lambda: io.StringIO(text), {})[2], [values, values])
 
 
 def test_only_columns_that_call_for_judgement_are_left_out_of_the_block():

@@ -9,6 +9,7 @@ import numpy as np
 
 from separatrix.errors import DataError
 from separatrix.estimators.logistic import LogisticRegression
+from separatrix.linalg import pool
 from separatrix.linalg.spread import each, total
 from separatrix.models import scoring
 from separatrix.models.record import Record, Settings
@@ -93,7 +94,8 @@ def train(
     estimator, arguments = configured(template, rows, encoding, design)
     estimator.fit(design.X, **arguments)
     rows_seen = design.X, design.offset, rows.y, rows.trials, rows.weight
-    table, mark, slack = total(_training_sums, estimator, cut, *rows_seen)
+    with pool.threads(estimator.n_jobs):
+        table, mark, slack = total(_training_sums, estimator, cut, *rows_seen)
     facts: dict[str, Any] = {"checksum": mark if math.isfinite(mark) else None}
     if slack is not None:
         facts["n_violations"], facts["total_slack"] = slack
@@ -131,9 +133,9 @@ def confusion(rows: Dataset, predicted: np.ndarray) -> tuple[tuple[float, ...], 
 
 
 def _confusion(k: int, y: Any, trials: Any, weight: Any, predicted: np.ndarray) -> np.ndarray:
-    weight = np.ones(len(predicted)) if weight is None else weight
     if trials is None:
-        return np.bincount(y * k + predicted, weight, k * k).reshape(k, k)
+        return np.bincount(y * k + predicted, weight, k * k).reshape(k, k).astype(float)
+    weight = 1 if weight is None else weight
     return np.array([np.bincount(predicted, weight * n, 2) for n in (trials - y, y)])
 
 

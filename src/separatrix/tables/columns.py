@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from separatrix.errors import DataError
+from separatrix.linalg import pool
 from separatrix.linalg.arrays import Floats
 from separatrix.tables import cells, doubts, spellings
 from separatrix.tables.account import quoted
@@ -21,7 +22,17 @@ from separatrix.tables.values import Categories, Truths, Values, as_categories
 
 Kind = Literal["number", "date", "logical", "text", "pairs"]
 _FEWEST_IN_A_BLOCK = 10
-_MACHINE_NUMBERS = {pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.UInt32, pl.UInt16, pl.UInt8}
+_BLOCK_CELLS = 1 << 17
+_BLOCK_TYPES = {
+    pl.String,
+    pl.Float64,
+    pl.Float32,
+    pl.Int64,
+    pl.Int32,
+    pl.UInt32,
+    pl.UInt16,
+    pl.UInt8,
+}
 
 
 @dataclass(frozen=True)
@@ -74,26 +85,34 @@ class ColumnReader:
 
         The array has a row for each. Any cell that calls for judgement leaves its column out.
         """
-        found, blocks = list[str](), [np.empty((0, frame.height))]
         if len(names) < _FEWEST_IN_A_BLOCK or not 0 < frame.height < SHORT:
-            return found, blocks[0]
-        frame, alike = frame[list(dict.fromkeys(names))], defaultdict(list)
+            return [], np.empty((0, frame.height))
+        wanted, alike = set(names), defaultdict(list)
         for name, dtype in zip(frame.columns, frame.dtypes, strict=True):
-            alike[type(dtype)].append(name)
-        for kind, columns in alike.items():
-            if kind in _MACHINE_NUMBERS:
-                block: Any = frame[columns].to_numpy().T.astype(np.float64, copy=False)
-                is_odd: Any = False
-            elif kind is pl.String:
-                text = pl.concat(frame[columns].get_columns(), rechunk=True)
-                read = cells.numbers_and_oddities(text, self.notation)
-                block, is_odd = (each.reshape(len(columns), -1) for each in read)
-            else:
-                continue
-            is_plain = ~(np.isinf(block) | is_odd).any(axis=1)
-            found += compress(columns, is_plain)
-            blocks.append(block[is_plain])
+            if name in wanted and type(dtype) in _BLOCK_TYPES:
+                alike[type(dtype)].append(name)
+        pieces = (
+            frame[columns[start:stop]]
+            for columns in alike.values()
+            for start, stop in pool.spans(len(columns), _BLOCK_CELLS // frame.height)
+        )
+        found, blocks = list[str](), list[Floats]([np.empty((0, frame.height))])
+        for plain, block in pool.run(self._plain_among, pieces):
+            found += plain
+            blocks.append(block)
         return found, self._without_na_numbers(np.concatenate(blocks))
+
+    def _plain_among(self, alike: pl.DataFrame) -> tuple[Iterable[str], Floats]:
+        block: Any
+        is_odd: Any
+        if alike.to_series().dtype == pl.String:
+            text = pl.concat(alike.get_columns(), rechunk=True)
+            read = cells.numbers_and_oddities(text, self.notation)
+            block, is_odd = (each.reshape(alike.width, -1) for each in read)
+        else:
+            block, is_odd = alike.to_numpy().T.astype(np.float64, copy=False), False
+        is_plain = ~(np.isinf(block) | is_odd).any(axis=1)
+        return compress(alike.columns, is_plain.tolist()), block[is_plain]
 
     def read(self, column: Column, raw: pl.Series, notes: Notes) -> Values:
         """Read new rows as the training column was read. Rows that cannot be get a note."""

@@ -72,7 +72,8 @@ def _head(block: str) -> list[str]:
     """The first lines. Of very long ones, it takes only enough to outnumber any titles."""
     lines = [line[0] for line in islice(re.finditer(".*\n|.+", block), layout.HEAD_ROWS)]
     usual = sorted(map(len, lines))[len(lines) // 2] if lines else 0
-    return lines[: 30 + 3 * sum(2 * len(line) < usual for line in lines)] if usual > 400 else lines
+    n_short = sum(2 * len(line.rstrip(_SEPARATORS + "\n")) < usual for line in lines)
+    return lines[: (30 if usual < 4000 else 12) + 3 * n_short] if usual > 400 else lines
 
 
 @contextmanager

@@ -1,11 +1,11 @@
 """Columns into a matrix, by a recipe that is learned from some rows and applies to any."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -33,8 +33,7 @@ MAX_WIDTH = 20_000_001
 _BLOCK_CELLS = 1 << 17
 
 
-@dataclass(frozen=True)
-class Term:
+class Term(NamedTuple):
     """A term of the formula, and the columns of the matrix that it owns."""
 
     label: str
@@ -102,18 +101,20 @@ class Encoding:
         variables = self.formula.variables
         terms, start = [], 0
         for parts in _choose_contrasts(self.formula, [c.levels is not None for c in self.codings]):
-            labels, sources, width = [], dict[str, None](), 1
-            for v, is_full in parts:
-                labels.append(variables[v].label)
-                sources |= dict.fromkeys(variables[v].columns)
+            (v, is_full), *others = parts
+            label, sources = variables[v].label, variables[v].columns
+            width = self.codings[v].width(variables[v], is_full)
+            for v, is_full in others:
+                label += f":{variables[v].label}"
+                sources = tuple(dict.fromkeys(sources + variables[v].columns))
                 width *= self.codings[v].width(variables[v], is_full)
-            label, stop = ":".join(labels), start + width
+            stop = start + width
             if stop > MAX_WIDTH:
                 raise DataError(
                     f"The term {label} takes the model past {MAX_WIDTH - 1:,} columns. "
                     "Remove it, or join some of its categories."
                 )
-            terms.append(Term(label, range(start, stop), tuple(sources), parts))
+            terms.append(Term(label, range(start, stop), sources, parts))
             start = stop
         return tuple(terms) or (Term(INTERCEPT, range(1), (), ()),)
 
@@ -260,13 +261,16 @@ def _choose_contrasts(
     return result
 
 
+def _by_blocks(fill: Callable[[slice], None], n_rows: int, width: int) -> None:
+    """Writing a column touches every row, so work on as many rows as stay in the cache."""
+    step = max(_BLOCK_CELLS // max(width, 1), 512)
+    pool.run(fill, (slice(start, start + step) for start in range(0, n_rows, step)))
+
+
 def _dense(slots: Sequence[Slot], n_rows: int, width: int) -> Floats:
     X = np.zeros((n_rows, width))
-    # Writing a column touches every row, so work on as many rows as stay in the cache.
-    step = max(_BLOCK_CELLS // max(width, 1), 512)
 
-    def fill(start: int) -> None:
-        rows = slice(start, start + step)
+    def fill(rows: slice) -> None:
         block = X[rows]
         row_starts = np.arange(len(block)) * width
         for column, value in slots:
@@ -276,7 +280,7 @@ def _dense(slots: Sequence[Slot], n_rows: int, width: int) -> Floats:
             else:
                 block.ravel()[row_starts + column[rows]] = part.astype(np.float64, copy=False)
 
-    pool.run(fill, range(0, n_rows, step))
+    _by_blocks(fill, n_rows, width)
     return X
 
 
@@ -284,8 +288,13 @@ def _sparse(slots: Sequence[Slot], n_rows: int, width: int) -> Any:
     kind = np.int32 if n_rows * len(slots) < 2**31 else np.int64
     data = np.empty((n_rows, len(slots)))
     indices = np.empty(data.shape, kind)
-    for position, (column, value) in enumerate(slots):
-        indices[:, position], data[:, position] = column, value
+
+    def fill(rows: slice) -> None:
+        for position, slot in enumerate(slots):
+            for whole, part in zip((indices, data), slot, strict=True):
+                whole[rows, position] = part[rows] if np.ndim(part) else part
+
+    _by_blocks(fill, *data.shape)
     starts = np.arange(n_rows + 1, dtype=kind) * len(slots)
     X = sparse.csr_array((data.ravel(), indices.ravel(), starts), shape=(n_rows, width))
     X.eliminate_zeros()

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from separatrix.errors import DataError
 from separatrix.tables import grammar
@@ -16,8 +16,7 @@ MAX_DEGREE = 30
 _MAX_STEPS = 10 * MAX_TERMS
 
 
-@dataclass(frozen=True)
-class Variable:
+class Variable(NamedTuple):
     """A column, or a function of columns, that terms are built from."""
 
     #: What coefficients are named after.
@@ -122,7 +121,8 @@ class _Algebra:
             case Dot():
                 self.has_dot = True
                 self.spend(len(self.dot))
-                return self.bounded({self.term(Name(column)): None for column in self.dot})
+                plain = (Variable(column, Name(column), (column,)) for column in self.dot)
+                return self.bounded(dict.fromkeys(map(self.term, plain)))
             case Group(inner) | Prefix("+", inner):
                 return self.terms(inner, sign)
             case Prefix("-", inner):
@@ -152,10 +152,10 @@ class _Algebra:
                     f"{written(node)[:80]} is arithmetic, not a term. Put it inside I(). "
                     "Terms are joined by +, -, :, * and ^."
                 )
-        return {self.term(node): None}
+        return {self.term(_variable(node)): None}
 
-    def term(self, node: Node) -> frozenset[int]:
-        return frozenset([self.variables.setdefault(_variable(node), len(self.variables))])
+    def term(self, variable: Variable) -> frozenset[int]:
+        return frozenset([self.variables.setdefault(variable, len(self.variables))])
 
     def sum(self, parts: Sequence[tuple[str, Node]], sign: int) -> _Terms:
         result: _Terms = {}

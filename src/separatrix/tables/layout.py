@@ -28,7 +28,9 @@ def sample_cells(rows: Grid, header: int) -> Iterator[str]:
 def find_header(rows: Grid) -> int | None:
     """The position of the row that names the columns, below any titles. Cells come stripped."""
     # A row of names often leaves its first cell empty, above the row labels.
-    filled = [sum(map(bool, row)) + (len(row) > 1 and not row[0] and bool(row[1])) for row in rows]
+    filled = [
+        len(row) - row.count("") + (len(row) > 1 and not row[0] and bool(row[1])) for row in rows
+    ]
     if not any(filled):
         return None
     used = sorted(count for count in filled if count)
@@ -46,7 +48,7 @@ def find_header(rows: Grid) -> int | None:
         is_words = all(j < len(row) and _is_word(row[j]) for j in numeric if j or row[0])
         starts_afresh = not filled[i - 1] and filled[i] == filled[header] and row != rows[header]
         follows_comment = rows[header][0].startswith(("# ", "## "))
-        follows_groups = filled[i] == filled[header] and _has_repeats(rows[header])
+        follows_groups = is_words and filled[i] == filled[header] and _has_repeats(rows[header])
         is_better = filled[i] > filled[header] or starts_afresh or follows_comment
         if any(row[j] for j in numeric if is_words) and (
             is_better or (follows_groups and not _has_repeats(row))

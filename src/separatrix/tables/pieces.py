@@ -51,8 +51,8 @@ def _cells(data: Any, table: Table) -> float:
     """Roughly how many there are in a table that is still in files."""
     if table.formula is not None:
         return 0
-    if isinstance(data, pl.LazyFrame):
-        return (table.n_rows or 0) * len(table.columns)
+    if table.n_rows is not None and (isinstance(data, pl.LazyFrame) or path_of(data)):
+        return table.n_rows * len(table.columns)
     cells = 0.0
     for path in _files(data):
         if path.name.lower().endswith(folders.PARQUET):

@@ -108,9 +108,7 @@ def as_categories(values: Values) -> Categories:
     if isinstance(values, Categories):
         return values
     if isinstance(values, Truths):
-        return Categories(
-            np.nan_to_num(values.numbers, nan=MISSING).astype(np.int32), ("FALSE", "TRUE")
-        )
+        return Categories(np.fmax(values.numbers, MISSING).astype(np.int32), ("FALSE", "TRUE"))
     is_one = values == 1
     if 0 < np.count_nonzero(is_one) == np.count_nonzero(values) < len(values):
         return Categories(is_one.astype(np.int32), ("0", "1"))  # The usual response needs no sort.
