@@ -8,8 +8,7 @@ from separatrix.estimators.svm_sample import Sample
 from separatrix.estimators.svm_spaces import Effort, PairFit, Space
 from separatrix.linalg.arrays import Bools, Floats, Ints
 from separatrix.linalg.losses import Binomial
-from separatrix.linalg.storage import as_matrix
-from separatrix.solvers.logistic import Penalty, fit_logistic
+from separatrix.solvers import plain_newton
 from separatrix.solvers.smooth import Stopping
 
 FOLDS = 5
@@ -20,6 +19,8 @@ _FOLD_TOLERANCE = 0.02
 _TINY = 240
 #: Where held-out scores say nothing, or point the wrong way, the curve still rises this much.
 _LEAST_SLOPE = 1e-3
+#: On the slope. It keeps the Hessian regular where all scores are equal.
+_RIDGE = 1e-9
 
 
 def assign_folds(sample: Sample, rng: np.random.RandomState) -> Ints:
@@ -65,18 +66,16 @@ def _fit_curve(
     counts = np.maximum(np.bincount(is_positive, frequency, 2), 1.0)
     target = np.where(is_positive, (counts[1] + 1) / (counts[1] + 2), 1 / (counts[0] + 2))
     weight = weight / weight.sum()
-    matrix = as_matrix(scores[:, None])
-    # A vanishing ridge spares the tests for separation and aliasing, which cannot occur here.
-    curve = fit_logistic(
-        matrix,
+    mean, share = float(weight @ scores), float(weight @ target)
+    spread = math.sqrt(weight @ (scores - mean) ** 2 + _RIDGE)
+    flat = math.log(share / (weight @ (1 - target)))
+    curve = plain_newton.minimise(
+        (scores[:, None] - mean) / spread,
         Binomial(target, weight),
-        matrix.moments(weight),
-        Penalty(l1=0.0, l2=1e-9, unit=np.ones(1)),
-        Stopping(tol=1e-8, max_steps=100),
-        intercept=True,
+        np.array([0.0, _RIDGE / spread**2]),
+        np.array([[flat, 0.0]]),
+        Stopping(tol=1e-12, max_steps=200),
     )
-    offset, slope = curve.solution.coef[0].tolist()
+    middle, slope = curve.coef[0, 0], float(curve.coef[0, 1] / spread)
     least = _LEAST_SLOPE / max(float(np.abs(scores).max()), 1.0)
-    if slope > least:
-        return slope, offset
-    return least, math.log((weight @ target) / (weight @ (1 - target)))
+    return (slope, float(middle - slope * mean)) if slope > least else (least, flat)

@@ -48,7 +48,7 @@ class ColumnSweeps:
             moments[2] = moments[0] - store.shift[own]
             self._classes.append(_Class(own, _visits(store, own), weight, moments, end - len(own)))
         #: A row of positions for each column that is chosen in all of several classes.
-        is_shared = chosen.all(axis=0) & (len(chosen) > 1)
+        is_shared = np.logical_and(chosen.all(axis=0), len(chosen) > 1)
         self._shared = (chosen.cumsum().reshape(chosen.shape) - 1).T[1:][is_shared[1:]].copy()
         # At the present point and the two before it: the coefficients, how far they have moved each
         # row's scores, and how far that has moved the loss's slopes in those scores.

@@ -13,6 +13,7 @@ import numpy as np
 from separatrix.linalg import cholesky, pool
 from separatrix.linalg.arrays import Floats, Ints
 from separatrix.linalg.jit import compiled, lean
+from separatrix.linalg.triangular import solve_factored
 
 _MOST_ROUNDS = 50
 _SMALL_FACTOR = 32
@@ -140,7 +141,7 @@ def _descend_support(
     for _ in range(1 + _WORK_PER_CALL // (10 * size * len(coef))):
         for a in range(size):
             step[a] = -_pull(terms, coef, slope, support[a]) if support[a] >= 0 else 0.0
-        _solve(upper, step)
+        solve_factored(upper, step)
         for j in range(len(coef)):
             bend[j] = 0.0
         for a in range(size):
@@ -189,21 +190,6 @@ def _follow(
         _add_row(hessian, support[blocker], -step[blocker], bend)
         coef[support[blocker]] = step[blocker] = 0.0
         left, dropped = left - length, dropped + 1
-
-
-@lean
-def _solve(upper: Floats, vector: Floats) -> None:
-    """Divide by UᵀU, in place."""
-    size, one = np.uint64(len(vector)), np.uint64(1)
-    for a in range(size):
-        vector[a] = solved = vector[a] / upper[a, a]
-        for b in range(a + one, size):
-            vector[b] -= solved * upper[a, b]
-    for back in range(size):
-        row, known = size - one - back, 0.0
-        for b in range(row + one, size):
-            known += upper[row, b] * vector[b]
-        vector[row] = (vector[row] - known) / upper[row, row]
 
 
 @lean

@@ -17,7 +17,7 @@ from separatrix.linalg.matrix import Matrix, Moments
 from separatrix.linalg.rows import Expansion
 from separatrix.linalg.spread import each
 from separatrix.linalg.spread_rows import as_loss, paired
-from separatrix.solvers import aliasing, newton, proximal_newton
+from separatrix.solvers import aliasing, newton, plain_newton, proximal_newton
 from separatrix.solvers.dwarfing import Dwarfing, Giants, find_dwarfing
 from separatrix.solvers.firth import FirthRows
 from separatrix.solvers.metrics import HessianSource, Metric, affordable_rows
@@ -27,6 +27,8 @@ from separatrix.solvers.status import SMALL, Status
 
 #: Beside giant rows full precision may never come, so the gap is checked after this many steps.
 _FIRST_STEPS = 300
+#: Plain Newton steps are tried up to this many multiplications each, and this many times.
+_PLAIN_WORK, _PLAIN_STEPS = 6e5, 20
 
 
 @dataclass(frozen=True)
@@ -93,9 +95,7 @@ def fit_logistic(
     elif penalty.l1 > 0:
         solution = proximal_newton.minimise(problem, _start(problem, warm)[0], stopping)
     elif penalised:
-        problem = _for_searching(problem)
-        start, metric = _start(problem, warm)
-        solution = newton.minimise(problem, start, stopping, metric)
+        solution = _minimise_ridge(problem, warm, stopping)
     elif penalty.firth:
         firth = replace(problem, rows=FirthRows(problem.rows, problem.free))
         solution = newton.minimise(firth, firth.rows.expand(_null_model(problem)[0]), stopping)
@@ -274,12 +274,24 @@ def _minimise_dwarfed(
     return Solution(solution.coef, gap, stopping.verdict(gap, failure), steps)
 
 
-def _for_searching(problem: Problem) -> Problem:
-    """Coarse rows, where a good Hessian is too dear and so many passes are to be expected."""
-    rows = problem.rows
-    if affordable_rows(rows) < 64 * rows.shape[1] and (coarse := rows.coarse()):
-        return replace(problem, rows=coarse)
-    return problem
+def _minimise_ridge(problem: Problem, warm: Floats | None, stopping: Stopping) -> Solution:
+    rows, (k, width) = problem.rows, problem.rows.shape
+    is_tiny = stopping.precise and k == 1 and (rows.count + width) * width**2 < _PLAIN_WORK
+    if is_tiny and problem.free.all() and rows.parts is rows:
+        solution = plain_newton.minimise(
+            rows.matrix.to_dense(),
+            rows.loss,
+            problem.ridge,
+            _null_model(problem)[0] if warm is None else warm,
+            replace(stopping, max_steps=min(stopping.max_steps, _PLAIN_STEPS)),
+        )
+        if solution.status is Status.CONVERGED:
+            return solution
+    # Where a good Hessian is too dear, many passes are to be expected.
+    if affordable_rows(rows) < 64 * width and (coarse := rows.coarse()):
+        problem = replace(problem, rows=coarse)
+    start, metric = _start(problem, warm)
+    return newton.minimise(problem, start, stopping, metric)
 
 
 def _null_model(problem: Problem) -> tuple[Floats, float]:
