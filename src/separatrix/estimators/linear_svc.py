@@ -185,7 +185,7 @@ class LinearSVC(LinearClassifier):
             used = X.take(rows), signs.take(rows, axis=1), data.weight[rows]
         self._check_costs(*_positive_range(used[2]))
         starts = getattr(self, "_solutions", []) if self.warm_start else []
-        centred, upper = Centred(used[0]), self.C * used[2]
+        centred, upper = Centred(used[0]), used[2] if self.C == 1 else self.C * used[2]
         if not math.isfinite(centred.variance):
             self._reject_non_finite(data.X)
 
@@ -210,9 +210,10 @@ class LinearSVC(LinearClassifier):
             slack = 1 - signs.T * (X.times(coef.T) + intercept)
         slack[slack <= 1e-12 + 1e-15 * np.abs(intercept)] = 0  # Rows on the margin have none.
         alpha = np.array([solution.alpha for solution in solutions])
-        in_support = alpha.max(axis=0).nonzero()[0]
+        in_support = np.flatnonzero(alpha.any(axis=0))
         self.support_ = in_support if rows is None else rows[in_support]
-        self.dual_coef_ = alpha.take(in_support, axis=1) * signs.take(self.support_, axis=1)
+        alpha *= used[1]
+        self.dual_coef_ = alpha.take(in_support, axis=1)
         self.slack_ = slack[:, 0] if len(events) == 1 else slack
         return solutions
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from separatrix.linalg import pool
-from separatrix.linalg.arrays import Bools, Floats
+from separatrix.linalg.arrays import Bools, Floats, Ints
 from separatrix.linalg.matrix import Matrix
 from separatrix.solvers.linear_svm_problem import Problem
 
@@ -40,7 +40,7 @@ class Hessian:
             return residual, excess / float(self.rate.max())
         # Centring the band on its own mean uncouples the intercept.
         if self.is_factored:
-            self._follow(band, len(rows))
+            self._follow(band, rows, rate)
             gram, size = self.gram, self.weight * self.spread**2
             mean = gram[0, 1:] / self.weight
             if np.any(1 + gram.diagonal()[1:] - gram[0, 1:] * mean < 1e-11 * size):
@@ -55,18 +55,18 @@ class Hessian:
             step = _conjugate_gradients(X, rate, diagonal, residual - excess * mean, allowance)
         return step, excess / self.weight - float(mean @ step)
 
-    def _follow(self, band: Bools, size: int) -> None:
+    def _follow(self, band: Bools, rows: Ints, rate: Floats) -> None:
         """Bring the Gram matrix up to date, from the rows that came and went if those are fewer."""
         changed = band != self.band
         # Single precision will do while its rounding is small beside the penalty.
         rough = bool(self.weight * self.spread.max() ** 2 < 1e6) and self.X.shape[1] > 30
-        if np.count_nonzero(changed) + 2 * self.X.shape[1] >= size or not self.band.any():
-            self.gram = self.X.bordered_gram(self.rate * band, rough=rough)
+        if np.count_nonzero(changed) + 2 * self.X.shape[1] >= len(rows) or not self.band.any():
+            self.gram = self.X.gram_of(rows, rate, rough=rough)
         else:
-            if (came := changed & band).any():
-                self.gram += self.X.bordered_gram(self.rate * came, rough=rough)
-            if (went := changed & self.band).any():
-                self.gram -= self.X.bordered_gram(self.rate * went, rough=rough)
+            if len(came := np.flatnonzero(changed & band)):
+                self.gram += self.X.gram_of(came, self.rate[came], rough=rough)
+            if len(went := np.flatnonzero(changed & self.band)):
+                self.gram -= self.X.gram_of(went, self.rate[went], rough=rough)
         self.band = band
 
 

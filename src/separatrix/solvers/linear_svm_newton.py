@@ -39,9 +39,10 @@ def newton_stages(
     finest = 1e-16 * width  # Overlapping classes would drive a hard margin's rate up for ever.
     if point.gap == 1 and width <= 2 and (guess := _sampled_point(problem)):
         point, width, radius = guess, min(width, 0.2), 0.25
+        del guess
     for _ in range(_MOST_STAGES):
         rate = cost / (width + softness)
-        base = point.alpha * (width / (width + softness))
+        base = point.alpha * (width / (width + softness)) if softness else point.alpha
         goal = problem.target(point, tol)
         before = point.shortfall
         point, steps = _solve_stage(problem, point, base, rate, radius, goal, allowance)
@@ -82,7 +83,9 @@ def _sampled_point(problem: Problem) -> Point | None:
     *_, point = islice(newton_stages(sample, sample.origin(), 0.05), 3)
     intercept = point.intercept - float(sample.center @ point.coef)
     shortfall = problem.shortfall(point.coef, intercept)
-    alpha = problem.upper * np.clip(0.5 + 3 * shortfall, 0, 1)
+    alpha = problem.origin().alpha
+    if not problem.is_squared:
+        alpha = problem.upper * np.clip(0.5 + 3 * shortfall, 0, 1)
     return Point(point.coef, intercept, alpha, shortfall, point.coef, point.objective, 1.0)
 
 
@@ -119,20 +122,24 @@ def _solve_stage(
             alpha[rows] = stage.alpha
         # A running sum keeps the rounding of its largest past terms, which could fake a small gap.
         pull = stage.pull if stage.largest_total <= 4 * stage.total else None
-        point = problem.judge(stage.coef, stage.intercept, alpha, pull=pull)
+        reached = stage.coef, stage.intercept
+        harmless = stage.rounding_gap if stage.is_balanced else -math.inf
+        del stage, level  # The judgement need not share memory with the stage's copies.
+        point = problem.judge(*reached, alpha, pull=pull)
         if rows is None or point.gap <= goal or radius == math.inf:
             return point, steps
 
-        strayed = _strayed(base, rate, cap, point.shortfall, alpha, near)
-        if strayed <= stage.rounding_gap and stage.is_balanced:
+        if _strayed(base, rate, cap, point.shortfall, alpha, near) <= harmless:
             return point, steps
-        del stage  # Its copy of the rows need not outlast it.
         # Go only as far as all rows agree to, and keep the strays in view.
         step, rise = point.coef - coef, shortfall - point.shortfall
+        shift, level = point.intercept - intercept, base + rate * shortfall
+        del point, alpha
         slope = float(coef @ step - np.clip(level, 0, cap) @ rise)
         length = line_search(level, rate, cap, rise, slope, float(step @ step), 1e-13)
         coef, shortfall = coef + length * step, shortfall - length * rise
-        intercept += length * (point.intercept - intercept)
+        intercept += length * shift
+        del level, rise
         radius = 2 * radius + EPSILON if steps < 2 * _MOST_STEPS else math.inf
 
 

@@ -19,6 +19,8 @@ from separatrix.linalg.jit import lean
 from separatrix.linalg.matrix import Matrix
 from separatrix.linalg.row_sweeps import StoredRows, bordered, rows_of
 
+_ZERO_AND_ONE = np.array([0.0, 1.0]).tobytes()
+
 
 @dataclass(frozen=True)
 class Point:
@@ -95,9 +97,11 @@ class Problem:
         return self.X.transposed_times(alpha * self.sign) * self.varies
 
     def origin(self) -> Point:
+        """Its multipliers and shortfalls are views of one number each, to save memory."""
         n, p = self.X.shape
         objective = math.inf if self.is_hard else sum(self.class_costs)
-        return Point(np.zeros(p), 0.0, np.zeros(n), np.ones(n), np.zeros(p), objective, 1.0)
+        alpha, shortfall = np.ndarray((2, n), buffer=_ZERO_AND_ONE, strides=(8, 0))
+        return Point(np.zeros(p), 0.0, alpha, shortfall, np.zeros(p), objective, 1.0)
 
     def judge(
         self,

@@ -70,9 +70,10 @@ class _Sweeper:
         dual = point.objective * (1 - point.gap) if point.gap < 1 else 0.0
         self._state = np.array([0.0, rows.shift @ point.pull, point.intercept, dual])
         self.passes = 0.0
+        alpha, shortfall = np.ascontiguousarray(point.alpha), np.ascontiguousarray(point.shortfall)
         self.count = _fill_table(
             problem.sign, problem.upper, problem.is_squared, rows.along, rows.squared_lengths,
-            self._border, point.alpha, point.shortfall, self._table, self._order, self._idleness,
+            self._border, alpha, shortfall, self._table, self._order, self._idleness,
         )  # fmt: skip
 
     def run(self, goal: float, most_passes: float) -> None:
