@@ -4,8 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from separatrix.linalg.arrays import Floats
+from separatrix.linalg.arrays import Bools, Floats
 from separatrix.linalg.jit import lean
+
+#: The comfort, as a share of the violation, above which a row is settled.
+_SETTLED = 0.5
 
 
 class Assessment(NamedTuple):
@@ -17,6 +20,8 @@ class Assessment(NamedTuple):
     #: A generous guess at what the dual objective can still gain, usually far below `excess`.
     prospect: float
     n_free: int
+    #: How many rows are `settled`.
+    n_settled: int
     #: How far each row is from wanting to move, which is negative if it does. A row that would rise
     #: is in the first line, and one that would fall in the second. The rest is infinite.
     comfort_by_side: Floats
@@ -24,6 +29,11 @@ class Assessment(NamedTuple):
     @property
     def comfort(self) -> Floats:
         return np.minimum(*self.comfort_by_side)
+
+    @property
+    def settled(self) -> Bools:
+        """The rows that are unlikely to move again."""
+        return self.comfort > _SETTLED * self.violation
 
 
 def assess(
@@ -34,8 +44,9 @@ def assess(
     intercept, violation, n_free = _intercept(residual, coef, lower, upper)
     # How far a coefficient is thought to move, at most, for each unit of pull.
     stride = 50 / max(diagonal, 1e-300)
-    excess, prospect = _pulls(residual, coef, lower, upper, intercept, stride, comfort)
-    return Assessment(intercept, violation, excess, prospect, n_free, comfort)
+    state = residual, coef, lower, upper
+    excess, prospect, n_settled = _pulls(*state, intercept, stride, _SETTLED * violation, comfort)
+    return Assessment(intercept, violation, excess, prospect, n_free, n_settled, comfort)
 
 
 @lean
@@ -97,15 +108,17 @@ def _pulls(
     upper: Floats,
     intercept: float,
     stride: float,
+    settled_above: float,
     comfort: Floats,
-) -> tuple[float, float]:
-    excess, prospect, rising, falling = 0.0, 0.0, comfort[0], comfort[1]
+) -> tuple[float, float, int]:
+    excess, prospect, n_settled, rising, falling = 0.0, 0.0, 0, comfort[0], comfort[1]
     for i in range(len(coef)):
         pull, headroom, legroom = residual[i] - intercept, upper[i] - coef[i], coef[i] - lower[i]
         room = headroom if pull > 0 else legroom if pull < 0 else 0.0
         excess += room * abs(pull)
         prospect += min(room, stride * abs(pull)) * abs(pull)
         would_rise = (headroom > 0) & ((legroom == 0) | (pull > 0))
-        rising[i] = -pull if would_rise else np.inf
-        falling[i] = np.inf if would_rise | (legroom == 0) else pull
-    return excess, prospect
+        rising[i] = up = -pull if would_rise else np.inf
+        falling[i] = down = np.inf if would_rise | (legroom == 0) else pull
+        n_settled += (up > settled_above) & (down > settled_above)
+    return excess, prospect, n_settled

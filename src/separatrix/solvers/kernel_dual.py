@@ -14,6 +14,7 @@ from separatrix.linalg.kernel_matrix import KernelMatrix
 from separatrix.solvers import smo
 from separatrix.solvers.kernel_block import solve_block
 from separatrix.solvers.kernel_conditions import Assessment, assess
+from separatrix.solvers.kernel_selection import Selection
 from separatrix.solvers.status import Status
 
 #: Not powers of two, at which a block's rows would all compete for the same lines of a cache.
@@ -25,7 +26,8 @@ _LARGEST_BLOCK_BYTES = 50_000_000
 #: So many rounds that neither halve the violation nor gain this share are a crawl.
 _CRAWLING_ROUNDS, _CRAWLING_GAIN = 10, 1e-4
 _AUDITED_ROWS = 32
-_SIDES = np.arange(2)
+#: While a round gains this share of the objective, the solution has yet to take shape.
+_EARLY_GAIN = 5e-3
 
 
 class Dual:
@@ -57,6 +59,7 @@ class Dual:
         #: The violation that is put down to rounding, in units of the noise.
         self.noise_multiple = 8.0
         self.is_unbounded = False
+        self._selection = Selection()
         matrix = gram.exact() if aim < 1e-6 or len(rows) <= _SMALLEST_SET else gram.rough()
         lines = gram.lines(matrix, rows) if start is None else None
         if lines:  # This first round often is the last. At full precision it is only an outline.
@@ -75,13 +78,11 @@ class Dual:
         #: The next working set, if it is already known to hold every row that matters.
         self.proposal: Ints | None = np.arange(len(self.rows)) if stored else None
         self.matrix: KernelMatrix = stored or matrix
+        self.is_rough = bool(self.matrix.dtype == np.float32)
+        self._epsilon = float(np.finfo(self.matrix.dtype).eps)
         #: Where each row is in `matrix`.
         self.places: Ints = np.arange(len(self.rows)) if stored else self.rows
         self.kernel = ActiveKernel(self.matrix, self.places, self.gram.cache_bytes)
-
-    @property
-    def is_rough(self) -> bool:
-        return bool(self.matrix.dtype == np.float32)
 
     def _recompute(self, rescale: bool = False) -> None:
         """Find every residual from nothing, and make every row active."""
@@ -93,7 +94,7 @@ class Dual:
         self.noise = self.peak_noise = 0.0
         #: Rounds in a row that improved neither the objective nor the violation.
         self.idle_rounds, self.least_violation = 0, math.inf
-        self._estimate_noise()
+        self._estimate_noise(self._sum_of_squares(slice(None)))
         self._activate_all()
 
     def _rescale(self) -> None:
@@ -108,7 +109,7 @@ class Dual:
         self.all_residual = self.sign - factor * scores
 
     def _subtract_change(self, among: Ints, change: Floats) -> None:
-        moved = np.flatnonzero(change)
+        moved = change.nonzero()[0]
         if len(moved):
             product = self.matrix.times(self.places[among], self.places[moved], change[moved])
             self.all_residual[among] -= product
@@ -117,6 +118,7 @@ class Dual:
         self.active = np.arange(len(self.rows))
         self.coef, self.residual = self.all_coef, self.all_residual
         self.lower, self.upper = self.all_lower, self.all_upper
+        self.is_free = (self.lower < self.coef) & (self.coef < self.upper)
         #: Groups of rows, each with the coefficients for which its residuals hold.
         self.shelves: list[tuple[Ints, Floats]] = []
         #: The last round's free coefficients, as positions among the active rows.
@@ -164,9 +166,14 @@ class Dual:
             excess = min(float(self.sign @ self.all_coef) * stretch * (1 + stretch), excess)
         return float(excess / self.objective)
 
-    def _estimate_noise(self) -> None:
-        terms = self.all_coef * self.all_norms
-        self.noise = float(np.finfo(self.matrix.dtype).eps * self.reach * np.sqrt(terms @ terms))
+    def _sum_of_squares(self, among: Ints | slice) -> float:
+        """Of the sizes of these rows' terms in a score."""
+        terms = self.all_coef[among] * self.all_norms[among]
+        return float(terms @ terms)
+
+    def _estimate_noise(self, sum_of_squares: float) -> None:
+        self._squares = sum_of_squares
+        self.noise = self._epsilon * self.reach * math.sqrt(sum_of_squares)
         self.peak_noise = max(self.peak_noise, self.noise)
         #: The violation below which there is only rounding.
         self.floor = 200 * EPSILON + (0 if self.is_rough else self.noise_multiple * self.noise)
@@ -186,26 +193,28 @@ class Dual:
         """Stop updating rows far from moving or, if updates are cheap, just propose the others."""
         if len(self.active) <= 2 * _SMALLEST_SET or self.proposal is not None or not self.objective:
             return
-        is_settled = found.comfort > found.violation / 2
-        if np.count_nonzero(is_settled) < len(self.active) / 5:
+        if found.n_settled < len(self.active) / 5:
             return
+        is_settled = found.settled
         if self.kernel.has_room_for(found.n_free) and not self.stiff_rounds:
             # Shelved rows would lose their cached values, and catching up would compute them again.
             unsettled = np.flatnonzero(~is_settled)
             if len(unsettled) ** 2 * self.matrix.dtype.itemsize <= _LARGEST_BLOCK_BYTES:
                 self.proposal = unsettled
             return
-        shelved, kept = self.active[is_settled], np.flatnonzero(~is_settled)
-        self.all_residual[shelved] = self.residual[is_settled]
+        leaving, kept = np.flatnonzero(is_settled), np.flatnonzero(~is_settled)
+        shelved = self.active[leaving]
+        self.all_residual[shelved] = self.residual[leaving]
         self.shelves.append((shelved, self.all_coef.copy()))
         self.recent = np.searchsorted(kept, self.recent)
-        self.active, self._comfort_by_side = self.active[kept], found.comfort_by_side[:, kept]
+        self.active, self._comfort_by_side = self.active[kept], found.comfort_by_side.take(kept, 1)
         self.coef, self.residual = self.coef[kept], self.residual[kept]
         self.lower, self.upper = self.lower[kept], self.upper[kept]
+        self.is_free = self.is_free[kept]
         self.kernel.keep_only(kept)
 
     def _working_set(self, n_free: int) -> Ints:
-        """The worst violators from both sides, and the last round's free coefficients."""
+        """Violators from both sides, and the last round's free coefficients."""
         wanted = max(_SMALLEST_SET, len(self.active) // 8, 2 * n_free)
         size = min(wanted, _LARGEST_STIFF_SET if self.stiff_rounds else _LARGEST_SET)
         if not self.objective:  # The first choice is blind, so little of it will last.
@@ -214,12 +223,9 @@ class Dual:
         if is_cheap or len(self.active) <= 1.25 * size:
             return np.arange(len(self.active))
         kept = self.recent[: size // 2]
-        comfort = self._comfort_by_side
-        comfort[:, kept] = np.inf
-        count = (size - len(kept)) // 2
-        # The sides alternate, so that float32 sums over the set cancel as they go.
-        worst = np.argpartition(comfort, count)[:, :count].T
-        return np.concatenate([worst[comfort[_SIDES, worst] < np.inf], kept])
+        self._comfort_by_side[:, kept] = np.inf
+        picks = self._selection.pick(self._comfort_by_side, (size - len(kept)) // 2)
+        return np.concatenate([picks, kept])
 
     def improve(self, found: Assessment, to_full_precision: bool) -> None:
         """Take one round: solve on a working set, and update the active rows' residuals."""
@@ -233,11 +239,9 @@ class Dual:
         # A first pass over every row only outlines the solution: most rows settle early, and steps
         # are quicker without them.
         is_outline = proposal is not None and is_whole and len(chosen) > 2 * _SMALLEST_SET
-        # Precision is wasted while rows outside the working set still have their say.
-        share = 0.003 if is_whole or proposal is not None else 0.1
-        if to_full_precision and is_whole and not is_outline:
-            share = 0.0
-        enough = max(share * found.violation, self.floor / 2)
+        is_exact = to_full_precision and is_whole and not is_outline
+        aim = 0.0 if is_exact else self._aim(found.violation, is_whole or proposal is not None)
+        enough = max(aim, self.floor / 2)
         problem = block, residual, after, lower, upper, enough
         # An exact solution is worth its cost only if the free coefficients fit in one set.
         can_finish = found.n_free <= _LARGEST_STIFF_SET
@@ -248,15 +252,26 @@ class Dual:
             if status is not None and can_finish:
                 self._note_stiff_round(status)
 
-        norms = self.all_norms[self.active[chosen]] = np.sqrt(np.abs(block.diagonal()))
+        rows = self.active[chosen]
+        others_squares = max(self._squares - self._sum_of_squares(rows), 0.0)
+        norms = self.all_norms[rows] = np.sqrt(np.abs(block.diagonal()))
         self.reach = float(norms[after != 0].max(initial=0.0))
+        self._selection.learn(after - before)
         self.gain = self._move(chosen, after)
+        self._estimate_noise(others_squares + self._sum_of_squares(rows))
         is_progress = self.gain > 1e-13 or found.violation < self.least_violation
         if is_progress:
             self.least_violation = 0.9 * found.violation
         self.idle_rounds = 0 if is_progress else self.idle_rounds + 1
         self.steps += 1
         self._note_crawling(found)
+
+    def _aim(self, violation: float, holds_all_that_matter: bool) -> float:
+        """Precision is wasted while rows outside the working set still have their say."""
+        if holds_all_that_matter:
+            return 0.003 * violation
+        # Violations of many margins mark a stiff problem, in which a loose solution gains little.
+        return max(0.1 * violation, min(0.3 * violation, 1.5) if self.gain > _EARLY_GAIN else 0.0)
 
     def _note_crawling(self, found: Assessment) -> None:
         """Free coefficients that do not fit in one set keep undoing each other's work."""
@@ -277,13 +292,12 @@ class Dual:
         """Set these coefficients, and return the relative gain in the objective."""
         change, residual_before = after - self.coef[chosen], self.residual[chosen]
         self.coef[chosen] = self.all_coef[self.active[chosen]] = after
-        is_free = (self.lower < self.coef) & (self.coef < self.upper)
-        self.recent = chosen[is_free[chosen]]
-        moved = np.flatnonzero(change)
+        self.is_free[chosen] = is_free = (self.lower[chosen] < after) & (after < self.upper[chosen])
+        self.recent = chosen[is_free]
+        moved = change.nonzero()[0]
         if len(moved):
-            self.residual -= self.kernel.times(chosen[moved], change[moved], is_free)
+            self.residual -= self.kernel.times(chosen[moved], change[moved], self.is_free)
 
         gain = change @ (residual_before + self.residual[chosen]) / 2
         self.objective += float(gain)
-        self._estimate_noise()
         return float(gain / self.objective) if self.objective else 0.0

@@ -5,9 +5,9 @@
 Here c = αy is the signed multiplier, and r = y − Kc is the residual. At the optimum there is an
 intercept b with r ≤ b wherever c can rise, and r ≥ b wherever it can fall.
 
-Each round solves the problem on a working set of the worst violators, and updates the residuals of
-the active rows. Rows that look settled are shelved, and catch up before the end. The search runs in
-float32 for as long as its measured error leaves room for the tolerance.
+Each round solves the problem on a working set of violators, and updates the residuals of the active
+rows. Rows that look settled are shelved, and catch up before the end. The search runs in float32
+for as long as its measured error leaves room for the tolerance.
 """
 
 import math
