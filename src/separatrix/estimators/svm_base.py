@@ -23,12 +23,13 @@ from separatrix.estimators.scaling import column_scaling
 from separatrix.estimators.svm_sample import Pair, Sample
 from separatrix.estimators.svm_spaces import Effort, KernelSpace, LinearSpace, PairFit, Space
 from separatrix.linalg import devices, pool
-from separatrix.linalg.arrays import Features, Floats
+from separatrix.linalg.arrays import Features, Floats, Ints
 from separatrix.linalg.kernel_points import Kernel
 from separatrix.linalg.storage import as_matrix, compacted, narrowed, widened
 from separatrix.solvers.status import SMALL, Status
 
 _MOST_CLASSES = 1000
+_CELLS_PER_TASK = 1 << 16
 
 
 def _has_probability(estimator: "PairwiseSVM") -> bool:
@@ -222,28 +223,15 @@ class PairwiseSVM(Classifier, ABC):
         self, data: TrainingData, sample: Sample, space: Space, fits: list[PairFit]
     ) -> None:
         """Lay the pairs' solutions out as scikit-learn does, for the rows as they were given."""
-        n_classes = len(self.classes_)
-        dual_coef, costs = np.zeros((2, n_classes - 1, len(sample.rows)))
-        slack = np.zeros((len(sample.rows), n_classes))
-        for fit in fits:
-            pair = fit.pair
-            other = np.where(pair.sign > 0, pair.negative, pair.positive)
-            place = other - (other > sample.codes[pair.members]), pair.members
-            dual_coef[place], costs[place] = fit.dual_coef, fit.cost
-            slack[pair.members, other] = fit.slack
-
-        by_row = sample.divide(dual_coef, costs)
-        chosen = np.flatnonzero(by_row.any(axis=0))
-        chosen = chosen[np.argsort(data.codes[sample.used[chosen]], kind="stable")]
-        self.support_, self.dual_coef_ = sample.used[chosen], by_row[:, chosen]
-        self.n_support_ = np.bincount(data.codes[self.support_], minlength=n_classes)
-        has_vectors = self.kernel != "precomputed"
-        vectors = data.X[self.support_] if has_vectors else np.empty((0, 0))
-        self.support_vectors_: Features = vectors.astype(np.float64, copy=False)
-
-        slack = slack.sum(axis=1) if n_classes == 2 else slack
-        self.slack_ = np.zeros((data.X.shape[0], *slack.shape[1:]))
-        self.slack_[sample.used] = slack[sample.member_of]
+        dual_coef, self.slack_ = _by_row(fits, sample, data.X.shape[0])
+        support = np.flatnonzero(dual_coef.any(axis=0))
+        codes = data.codes[support]
+        self.support_ = support[codes.argsort(kind="stable")]
+        self.dual_coef_ = dual_coef.take(self.support_, axis=1)
+        self.n_support_ = np.bincount(codes, minlength=sample.n_classes)
+        self.support_vectors_: Features = (
+            np.empty((0, 0)) if self.kernel == "precomputed" else _copy_rows(data.X, self.support_)
+        )
         self.intercept_ = np.array([fit.intercept for fit in fits])
         self._coef = None
         if isinstance(space, LinearSpace):
@@ -377,6 +365,37 @@ class PairwiseSVM(Classifier, ABC):
         if self.probability or self.calibration_ is not None:
             self._check_saved_array("calibration_", n_pairs, 2)
         self._prepare_scorer()
+
+
+def _by_row(fits: list[PairFit], sample: Sample, n_rows: int) -> tuple[Floats, Floats]:
+    """The multipliers and the slack of every row of X, against each other class."""
+    count = sample.n_classes
+    dual_coef, costs = np.zeros((count - 1, n_rows)), np.zeros((count - 1, count))
+    slack = np.zeros(n_rows if count == 2 else (n_rows, count))
+    for fit in fits:
+        pair = fit.pair
+        if count == 2:
+            dual_coef[0, pair.rows], slack[pair.rows], costs[0] = fit.dual_coef, fit.slack, fit.cost
+            continue
+        # The positive class comes first, and a class has no line for itself.
+        is_first, first, second = pair.sign > 0, pair.positive, pair.negative
+        dual_coef[np.where(is_first, second - 1, first), pair.rows] = fit.dual_coef
+        slack[pair.rows, np.where(is_first, second, first)] = fit.slack
+        costs[second - 1, first] = costs[first, second] = fit.cost
+    sample.share_out(dual_coef, costs, slack)
+    return dual_coef, slack
+
+
+def _copy_rows(X: Features, rows: Ints) -> Features:
+    if sparse.issparse(X) or len(rows) * X.shape[1] <= _CELLS_PER_TASK:
+        return X[rows].astype(np.float64, copy=False)
+    copy = np.empty((len(rows), X.shape[1]))
+
+    def fill(span: tuple[int, int]) -> None:
+        copy[slice(*span)] = X[rows[slice(*span)]]
+
+    pool.run(fill, pool.spans(len(rows), _CELLS_PER_TASK // X.shape[1]))
+    return copy
 
 
 def per_pair(values: list[float]) -> Any:

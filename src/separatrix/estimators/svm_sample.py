@@ -36,30 +36,37 @@ class Pair:
 
 
 class Sample:
-    """Arrays have one entry for each member, except `used` and `member_of`."""
+    """Arrays have one entry for each member."""
 
     def __init__(self, data: TrainingData, n_classes: int, merge: bool) -> None:
         self.n_classes = n_classes
-        #: The rows of positive weight, and the member that stands for each.
-        self.used = self.rows = np.flatnonzero(data.weight)
-        self.member_of = np.arange(len(self.used))
+        #: The row of X that stands for each member.
+        self.rows: Ints = data.weight.nonzero()[0]
+        self.weight: Floats = data.weight[self.rows]
+        self.frequency: Floats = data.frequency[self.rows]
         #: Members with equal features have the same twin, even in different classes.
-        self.twins: Ints = self.used
-        self.keys: Floats = self.used.astype(np.float64)
+        self.twins: Ints = self.rows
+        #: The rows of members that have several, with the member and the weight of each.
+        self._repeats: tuple[Ints, Ints, Floats] | None = None
         if merge:
             keys = duplicates.row_keys(data.X)
-            self.twins = duplicates.first_equal(data.X, keys, self.used)
-            if (self.twins != self.used).any():
-                kinds = self.twins * n_classes + data.codes[self.used]
-                _, first, self.member_of = np.unique(kinds, return_index=True, return_inverse=True)
-                self.rows, self.twins = self.used[first], self.twins[first]
-            self.keys = keys[self.rows]
-        self._row_weight = data.weight[self.used]
+            self.twins = duplicates.first_equal(data.X, keys, self.rows)
+            if (self.twins != self.rows).any():
+                self._merge(self.twins * n_classes + data.codes[self.rows])
+        self.keys: Floats = keys[self.rows] if merge else self.rows.astype(np.float64)
         self.codes = data.codes[self.rows]
-        self.weight: Floats = np.bincount(self.member_of, self._row_weight).astype(float)
-        self.frequency: Floats = np.bincount(self.member_of, data.frequency[self.used]).astype(
-            float
-        )
+
+    def _merge(self, kinds: Ints) -> None:
+        _, first, member_of = np.unique(kinds, return_index=True, return_inverse=True)
+        repeated = np.flatnonzero(np.bincount(member_of)[member_of] > 1)
+        if len(repeated):
+            # Light rows come first, so that rounding in a running total is small beside the bound
+            # of the row that takes it.
+            order = repeated[np.lexsort((self.weight[repeated], member_of[repeated]))]
+            self._repeats = self.rows[order], member_of[order], self.weight[order]
+        self.rows, self.twins = self.rows[first], self.twins[first]
+        self.weight = np.bincount(member_of, self.weight).astype(float)
+        self.frequency = np.bincount(member_of, self.frequency).astype(float)
 
     def pairs(self) -> list[tuple[int, int]]:
         """The positive and negative class of each problem, in scikit-learn's order and signs."""
@@ -81,27 +88,25 @@ class Sample:
         order = np.argsort(self.codes, kind="stable")
         return np.split(order, np.cumsum(np.bincount(self.codes))[:-1])
 
-    def divide(self, dual_coef: Floats, costs: Floats) -> Floats:
-        """Hand each member's multipliers to its rows, filling each to its bound before the next."""
-        divided = dual_coef[:, self.member_of]
-        if len(self.rows) == len(self.used):
-            return divided
-        repeated = np.flatnonzero(np.bincount(self.member_of)[self.member_of] > 1)
-        # Light rows come first, and totals restart at each member, so that rounding in a total is
-        # small beside the bound of the row that takes it.
-        order = repeated[np.lexsort((self._row_weight[repeated], self.member_of[repeated]))]
-        members, weight = self.member_of[order], self._row_weight[order]
+    def share_out(self, dual_coef: Floats, costs: Floats, slack: Floats) -> None:
+        """Hand each member's slack and multipliers from its own row of X to those that repeat it.
+
+        Each row is filled to its bound before the next. `costs` has a column for each class.
+        """
+        if self._repeats is None:
+            return
+        rows, members, weight = self._repeats
+        slack[rows] = slack[self.rows[members]]
+        costs, coef = costs[:, self.codes[members]], dual_coef[:, self.rows[members]]
         first = np.searchsorted(members, members)
         is_first = first == np.arange(len(members))
         running = np.cumsum(weight - is_first * np.r_[0, self.weight[members[:-1]]])
-        room = costs[:, members] * (running - running[first] + weight[first])
-        coef = dual_coef[:, members]
+        room = costs * (running - running[first] + weight[first])
         # Differences of running totals lose nothing. A sliver of rounding gets no row of its own.
-        sliver = np.maximum(5e-13 * costs[:, members] * weight, 16 * EPSILON * np.abs(coef))
+        sliver = np.maximum(5e-13 * costs * weight, 16 * EPSILON * np.abs(coef))
         is_enough = (room + sliver >= np.abs(coef)) | (np.diff(members, append=-1) != 0)
         totals = np.where(is_enough, coef, np.copysign(room, coef))
-        divided[:, order] = np.where(is_first, totals, np.diff(totals, prepend=0))
-        return divided
+        dual_coef[:, rows] = np.where(is_first, totals, np.diff(totals, prepend=0))
 
     def contradiction(self, pair: Pair) -> tuple[int, int] | None:
         """Two rows with the same features and different classes, if there are any."""

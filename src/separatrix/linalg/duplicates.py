@@ -24,8 +24,16 @@ def row_keys(X: Features) -> Floats:
 
 def first_equal(X: Features, keys: Floats, rows: Ints) -> Ints:
     """For each of these ascending rows, the first of them that is known to equal it."""
-    _, first, group = np.unique(keys[rows], return_index=True, return_inverse=True)
-    leaders = rows[first[group]]
+    keys = keys[rows]
+    ordered = np.sort(keys)
+    is_new = ordered[1:] != ordered[:-1]
+    if is_new.all():
+        return rows.copy()
+    # A stable sort would take several times as long.
+    order, starts = np.argsort(keys), np.flatnonzero(np.concatenate([[True], is_new]))
+    leaders = np.empty_like(rows)
+    firsts = np.minimum.reduceat(order, starts)
+    leaders[order] = rows[firsts].repeat(np.diff(starts, append=len(rows)))
     repeats = np.flatnonzero(leaders != rows)
     if len(repeats):
         collisions = repeats[_differ(X, rows[repeats], leaders[repeats])]

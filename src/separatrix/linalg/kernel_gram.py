@@ -13,7 +13,7 @@ from separatrix.linalg.kernel_matrix import DEAR, ComputedKernel, KernelMatrix, 
 from separatrix.linalg.kernel_points import Embedding, Kernel
 from separatrix.linalg.kernel_tensor import kernel_between, points_for
 
-_CELLS_PER_AUDIT = 1 << 17
+_CELLS_PER_AUDIT, _CELLS_WORTH_KEEPING = 1 << 17, 1 << 20
 #: Up to this many rows, the whole block costs less than the rounds that would compute parts of it.
 #: A dear one is halved by symmetry.
 _FEW_ROWS, _FEW_DEAR_ROWS = 1100, 4500
@@ -107,6 +107,8 @@ class ComputedGram(Gram):
             return self._matrices[dtype]
 
     def audit(self, rows: Ints, columns: Ints, coef: Floats) -> Floats:
+        if self._is_shared and self._X.size <= _CELLS_WORTH_KEEPING:
+            return self.exact().times(rows, columns, coef)
         probes = self._embedding.points(self._X[rows], np.float64)
 
         def product(span: tuple[int, int]) -> Floats:
