@@ -109,7 +109,7 @@ class Embedding:
         reach = survey.deviation_bound(X, self.shift) * self.factor
         if sparse.issparse(X) and reach.max() > limit:
             reach = survey.sparse_deviation(X, self.shift) * self.factor
-        vast = np.flatnonzero(reach > limit)
+        vast = (reach > limit).nonzero()[0]
         if sparse.issparse(X):
             return vast[np.argsort(-reach[vast])[:_MOST_VAST_SPARSE_COLUMNS]]
         return vast

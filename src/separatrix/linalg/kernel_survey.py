@@ -15,7 +15,7 @@ _SAMPLED_ROWS = 255
 
 
 def densified(X: Features) -> Floats:
-    return X.toarray() if sparse.issparse(X) else X
+    return X if isinstance(X, np.ndarray) else X.toarray()
 
 
 def ordered_sample(X: Features) -> Floats:
@@ -28,7 +28,8 @@ def ordered_sample(X: Features) -> Floats:
 
 def trimmed_mean(ordered: Floats) -> Floats:
     cut = ordered.shape[1] // 20
-    return ordered[:, cut : ordered.shape[1] - cut].mean(axis=1)
+    middle = ordered[:, cut : ordered.shape[1] - cut]
+    return middle.sum(axis=1) / middle.shape[1]
 
 
 def usual_values(ordered: Floats) -> tuple[Floats, Floats]:
@@ -53,7 +54,8 @@ def row_spans(X: Features) -> list[tuple[int, int]]:
 
 def cells(X: Features, span: tuple[int, int]) -> Floats:
     """These rows, in the one layout for which code is compiled."""
-    return np.require(densified(X[slice(*span)]), np.float64, ["C", "W"])
+    rows = np.ascontiguousarray(densified(X[slice(*span)]), np.float64)
+    return rows if rows.flags.writeable else rows.copy()
 
 
 def sparse_deviation(X: Any, shift: Floats) -> Floats:

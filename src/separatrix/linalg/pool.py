@@ -84,8 +84,9 @@ def width() -> int:
 def threads(n_jobs: int | None = None) -> Iterator[None]:
     """Hold BLAS to one thread and `run` to `n_jobs`, which counts as in scikit-learn."""
     process, outer = _process, _thread.width
+    _thread.width = most = width()  # So that the environment is read once for a job.
     if n_jobs is not None:
-        _thread.width = min(width(), n_jobs) if n_jobs > 0 else max(1, width() + 1 + n_jobs)
+        _thread.width = min(most, n_jobs) if n_jobs > 0 else max(1, most + 1 + n_jobs)
     with process.lock:
         if not process.blas_holders:
             process.blas_threads = [blas.num_threads for blas in _blas().lib_controllers]
@@ -114,15 +115,16 @@ def run(task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     The caller works too, so it sees Ctrl-C between items. A `run` inside a task is serial.
     """
     queue = list(items)
+    helpers = min(width(), len(queue)) - 1 if len(queue) > 1 else 0
+    if not helpers:
+        done = []
+        for item in queue:
+            checkpoint()
+            done.append(task(item))
+        return done
+
     results: list[Any] = [None] * len(queue)
     unclaimed = iter(range(len(queue)))
-    helpers = min(width(), len(queue)) - 1
-    if helpers <= 0:
-        for index in unclaimed:
-            checkpoint()
-            results[index] = task(queue[index])
-        return results
-
     abandoned = threading.Event()
     chain = (*_thread.abandoned, abandoned)
     failures: list[BaseException] = []
@@ -160,5 +162,7 @@ def spans(length: int, size: int) -> list[tuple[int, int]]:
 
     The cuts do not depend on the number of threads, so neither do sums over them.
     """
-    count = max(1, -(-length // max(1, size)))
+    if length <= max(1, size):
+        return [(0, length)]
+    count = -(-length // max(1, size))
     return list(pairwise(length * piece // count for piece in range(count + 1)))
