@@ -183,7 +183,8 @@ def _shift_columns(terms: Floats, coef: Floats, shared: Ints) -> float:
                     zeros += 1
             slope += lasso * signs
             rate, kink = abs(slope) - lasso * zeros, above if slope > 0 else -below
-            if not rate > 1e-9 * lasso:
+            # Only rounding in the gradient could ask for all of them to move away from zero.
+            if kink == math.inf or not rate > 1e-9 * lasso:
                 break
             length = min(kink, rate / (k * ridge + 1e-300))
             gain += length * (rate - length * k * ridge / 2)
