@@ -31,6 +31,7 @@ from separatrix.tables.values import (
 
 MAX_WIDTH = 20_000_001
 _BLOCK_CELLS = 1 << 17
+_RUN_COLUMNS = 16
 
 
 class Term(NamedTuple):
@@ -263,22 +264,35 @@ def _choose_contrasts(
 
 def _by_blocks(fill: Callable[[slice], None], n_rows: int, width: int) -> None:
     """Writing a column touches every row, so work on as many rows as stay in the cache."""
-    step = max(_BLOCK_CELLS // max(width, 1), 512)
+    step = max(_BLOCK_CELLS // max(width, 1), 2048)
     pool.run(fill, (slice(start, start + step) for start in range(0, n_rows, step)))
+
+
+def _part(each_or_all: Any, rows: slice) -> Any:
+    return each_or_all[rows] if np.ndim(each_or_all) else each_or_all
 
 
 def _dense(slots: Sequence[Slot], n_rows: int, width: int) -> Floats:
     X = np.zeros((n_rows, width))
+    # Neighbouring columns of numbers are written together, which fills whole lines of the cache.
+    runs: list[tuple[int, list[Floats]]] = []
+    scattered = []
+    for column, value in slots:
+        if not (isinstance(column, int) and value.ndim):
+            scattered.append((column, value))
+        elif runs and column - runs[-1][0] == len(runs[-1][1]) < _RUN_COLUMNS:
+            runs[-1][1].append(value)
+        else:
+            runs.append((column, [value]))
 
     def fill(rows: slice) -> None:
         block = X[rows]
         row_starts = np.arange(len(block)) * width
-        for column, value in slots:
-            part = value[rows] if value.ndim else value
-            if isinstance(column, int):
-                block[:, column] = part
-            else:
-                block.ravel()[row_starts + column[rows]] = part.astype(np.float64, copy=False)
+        for first, values in runs:
+            block[:, first : first + len(values)] = np.array([value[rows] for value in values]).T
+        for column, value in scattered:
+            part = _part(value, rows).astype(np.float64, copy=False)
+            block.ravel()[row_starts + _part(column, rows)] = part
 
     _by_blocks(fill, n_rows, width)
     return X
@@ -292,7 +306,7 @@ def _sparse(slots: Sequence[Slot], n_rows: int, width: int) -> Any:
     def fill(rows: slice) -> None:
         for position, slot in enumerate(slots):
             for whole, part in zip((indices, data), slot, strict=True):
-                whole[rows, position] = part[rows] if np.ndim(part) else part
+                whole[rows, position] = _part(part, rows)
 
     _by_blocks(fill, *data.shape)
     starts = np.arange(n_rows + 1, dtype=kind) * len(slots)
