@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from separatrix.errors import DataError
-from separatrix.tables import columns
+from separatrix.tables import columns, delimited
 from separatrix.tables.dataset import encode_batches, prepare
 from separatrix.tables.options import Reading
 from separatrix.tables.sources import open_table
@@ -101,12 +101,27 @@ def test_a_wide_table_is_screened_column_by_column():
     assert "'x350' has" in outcome(lambda: frame, {})
 
 
+@pytest.mark.filterwarnings("ignore:.*skipped 16 rows")
 @pytest.mark.parametrize("width", [300, 2100])
 def test_the_header_of_long_lines_is_found_below_many_padded_titles(width):
     values = np.random.default_rng(4).integers(0, 3, (40, width))
     frame = pd.DataFrame(values).add_prefix("x").assign(y=[0, 1] * 20)
     text = ("A title" + "," * width + "\n") * 16 + frame.to_csv(index=False)
     assert_array_equal(outcome(lambda: io.StringIO(text), {})[2], [values, values])
+
+
+def test_measurements_are_compacted_and_labels_are_not(monkeypatch):
+    values = np.random.default_rng(5).normal(size=300).round(5)
+    frame = pl.DataFrame({"value": values, "variable": ["1.10", "1.1"] * 150, "x": -values})
+    frame[298, "x"] = None
+    text = frame.write_csv(null_value="NA")
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", len(text) - 200)
+    with open_table(io.StringIO(text), Reading()) as table:
+        found = table.read(table.columns).frame
+    assert found.schema == frame.schema
+    assert found.equals(frame)
+    with open_table(io.StringIO(text + "n/k,1.1,0\n"), Reading()) as table:
+        assert table.read(["value"]).frame["value"][-1] == "n/k"
 
 
 def test_only_columns_that_call_for_judgement_are_left_out_of_the_block():

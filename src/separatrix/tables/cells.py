@@ -114,13 +114,18 @@ def plain_numbers(text: pl.Series, notation: Notation) -> pl.Series | None:
         return None
     for cells in (text.head(64), text):
         numbers = cells.cast(pl.Float64, strict=False)
-        if numbers.null_count() > cells.null_count():
-            unread = cells.filter(numbers.is_null())
-            if not (is_marker(unread[0]) and all(map(is_marker, unread.unique()))):
-                return None
+        if not only_gaps_are_unread(cells, numbers):
+            return None
     if notation.doubts_points and text.str.contains(_THOUSANDS_BY_POINT).any():
         return None
     return numbers
+
+
+def only_gaps_are_unread(text: pl.Series, numbers: pl.Series) -> bool:
+    if numbers.null_count() == text.null_count():
+        return True
+    unread = text.filter(numbers.is_null())
+    return is_marker(unread[0]) and all(map(is_marker, unread.unique()))
 
 
 def numbers_and_oddities(text: pl.Series, notation: Notation) -> tuple[Floats, Bools]:

@@ -15,7 +15,7 @@ from separatrix.linalg.spread import Spread, each
 from separatrix.tables import folders, frames
 from separatrix.tables.options import Reading
 from separatrix.tables.sources import open_table, path_of
-from separatrix.tables.table import Batch, Table
+from separatrix.tables.table import Batch, Table, compact
 
 # A fit in memory holds each cell as it was read, as a column and in the matrix.
 _BYTES_PER_CELL = 32
@@ -103,7 +103,8 @@ def pieces_of(data: Any, table: Table, reading: Reading, columns: Sequence[str])
 
 def _tidied(batch: Batch, table: Table, columns: Sequence[str]) -> Batch:
     batch = batch.without_empty_rows()
-    return Batch(table.compact(batch.frame[list(columns)]), batch.places)
+    frame = batch.frame[list(columns)]
+    return Batch(compact(frame, table.measured(frame)), batch.places)
 
 
 def _read(

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -14,7 +14,7 @@ import polars as pl
 from separatrix.errors import DataError
 from separatrix.linalg import pool
 from separatrix.tables.account import Remark, listing, quoted
-from separatrix.tables.cells import Notation, plain_numbers
+from separatrix.tables.cells import Notation, only_gaps_are_unread
 from separatrix.tables.grammar import written_name
 from separatrix.tables.options import option
 
@@ -120,10 +120,11 @@ class Table:
     def read(self, columns: Sequence[str]) -> Batch:
         """All rows of the chosen columns, for a fit."""
         frames: list[pl.DataFrame] = []
-        starts, places = [0], []
+        starts, places, measured = [0], [], set[str]()
         for batch in map(Batch.without_empty_rows, self.batches(columns)):
             if frames:
-                frames[-1] = self.compact(frames[-1])
+                measured = measured or self.measured(frames[-1])
+                frames[-1] = compact(frames[-1], measured)
             frames.append(batch.frame[list(columns)])
             own = batch.places  # It counted the empty rows of earlier batches.
             places.append(own if own.within else replace(own, first=starts[-1]))
@@ -131,19 +132,30 @@ class Table:
         reject_totals_row(batch)
         if len(frames) == 1:
             return Batch(frames[0], batch.places)
-        frames[-1] = self.compact(frames[-1])
+        frames[-1] = compact(frames[-1], measured)
         return Batch(stacked(*frames), _Joined(starts=starts[:-1], parts=places))
 
-    def compact(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """Hold measurements as numbers, which take a quarter of the memory of their text."""
-        if self.notation.decimal != ".":
-            return frame
+    def measured(self, frame: pl.DataFrame) -> set[str]:
+        """The columns of text that start with too many different decimals to hold labels."""
         texts = [name for name, kind in frame.schema.items() if kind == pl.String]
-        first = pl.col(texts).head(200)
-        counts = frame.select(first.filter(first.str.contains(r"^-?\d+\.\d+$")).n_unique())
-        measured = [frame[count.name] for count in counts if count.item() > 100]
-        numbers = pool.run(lambda column: plain_numbers(column, self.notation), measured)
-        return frame.with_columns(column for column in numbers if column is not None)
+        if self.notation.decimal != "." or not texts:
+            return set()
+        first = frame[texts].head(200).unpivot(variable_name="\0name", value_name="\0cell")
+        decimals = first.filter(first["\0cell"].str.contains(r"^-?\d+\.\d+$"))
+        counts = decimals.group_by("\0name").n_unique()
+        return {name for name, count in counts.iter_rows() if count > 100}
+
+
+def compact(frame: pl.DataFrame, measured: Container[str]) -> pl.DataFrame:
+    """Hold measurements as numbers, which take a quarter of the memory of their text."""
+    columns = {column.name: column for column in frame}
+    texts = [name for name in columns if name in measured and columns[name].dtype == pl.String]
+    if not texts:
+        return frame
+    for numbers in frame[texts].cast(pl.Float64, strict=False):
+        if only_gaps_are_unread(columns[numbers.name], numbers):
+            columns[numbers.name] = numbers
+    return pl.DataFrame(list(columns.values()))
 
 
 def each_column(task: Callable[[str], Result], names: Iterable[str], n_rows: int) -> list[Result]:
