@@ -1,7 +1,6 @@
 """The support vector classifier, with a cost for slack or with none allowed."""
 
 import math
-from itertools import combinations
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +13,7 @@ from separatrix.estimators.hyperplane import norm
 from separatrix.estimators.linear_svc import warn_no_hyperplane
 from separatrix.estimators.scaling import column_scaling
 from separatrix.estimators.svm_base import PairwiseSVM, per_pair
-from separatrix.estimators.svm_sample import Pair, Sample
+from separatrix.estimators.svm_sample import Pair, Sample, class_pairs
 from separatrix.estimators.svm_spaces import Effort, PairFit, Space
 from separatrix.linalg import pool
 from separatrix.linalg.matrix import Matrix
@@ -157,8 +156,8 @@ class SVC(PairwiseSVM):
         return self.kernel == "linear" and not self.probability
 
     def _pairs_in_passes(self, X: Matrix, data: TrainingData) -> list[LinearSolution]:
-        count, fits = len(self.classes_), []
-        for pair in [(1, 0)] if count == 2 else combinations(range(count), 2):
+        fits = []
+        for pair in class_pairs(len(self.classes_)):
             sign = each(np.where, each(np.equal, data.codes, pair[0]), 1.0, -1.0)
             weight = each(np.multiply, data.weight, each(np.isin, data.codes, pair))
             steps = 1000 if self.max_iter == -1 else self.max_iter

@@ -20,16 +20,16 @@ from separatrix.estimators.blocks import lazy_on_dask
 from separatrix.estimators.hyperplane import Hyperplane
 from separatrix.estimators.linear_svc import warn_no_hyperplane
 from separatrix.estimators.scaling import column_scaling
-from separatrix.estimators.svm_sample import Pair, Sample
+from separatrix.estimators.svm_layout import by_row, copied_rows
+from separatrix.estimators.svm_sample import Pair, Sample, class_pairs
 from separatrix.estimators.svm_spaces import Effort, KernelSpace, LinearSpace, PairFit, Space
 from separatrix.linalg import devices, pool
-from separatrix.linalg.arrays import Features, Floats, Ints
+from separatrix.linalg.arrays import Features, Floats
 from separatrix.linalg.kernel_points import Kernel
 from separatrix.linalg.storage import as_matrix, compacted, narrowed, widened
 from separatrix.solvers.status import SMALL, Status
 
 _MOST_CLASSES = 1000
-_CELLS_PER_TASK = 1 << 16
 
 
 def _has_probability(estimator: "PairwiseSVM") -> bool:
@@ -155,7 +155,7 @@ class PairwiseSVM(Classifier, ABC):
         )
 
     def _fit_pairs(self, space: Space, sample: Sample) -> list[PairFit]:
-        pairs = sample.pairs()
+        pairs = class_pairs(sample.n_classes)
         previous = getattr(self, "_previous_fits", []) if self.warm_start else []
         starts = {(fit.pair.positive, fit.pair.negative): fit for fit in previous}
         curves: dict[tuple[int, int], tuple[float, float]] = {}
@@ -223,14 +223,14 @@ class PairwiseSVM(Classifier, ABC):
         self, data: TrainingData, sample: Sample, space: Space, fits: list[PairFit]
     ) -> None:
         """Lay the pairs' solutions out as scikit-learn does, for the rows as they were given."""
-        dual_coef, self.slack_ = _by_row(fits, sample, data.X.shape[0])
+        dual_coef, self.slack_ = by_row(fits, sample, data.X.shape[0])
         support = np.flatnonzero(dual_coef.any(axis=0))
         codes = data.codes[support]
         self.support_ = support[codes.argsort(kind="stable")]
         self.dual_coef_ = dual_coef.take(self.support_, axis=1)
         self.n_support_ = np.bincount(codes, minlength=sample.n_classes)
         self.support_vectors_: Features = (
-            np.empty((0, 0)) if self.kernel == "precomputed" else _copy_rows(data.X, self.support_)
+            np.empty((0, 0)) if self.kernel == "precomputed" else copied_rows(data.X, self.support_)
         )
         self.intercept_ = np.array([fit.intercept for fit in fits])
         self._coef = None
@@ -365,37 +365,6 @@ class PairwiseSVM(Classifier, ABC):
         if self.probability or self.calibration_ is not None:
             self._check_saved_array("calibration_", n_pairs, 2)
         self._prepare_scorer()
-
-
-def _by_row(fits: list[PairFit], sample: Sample, n_rows: int) -> tuple[Floats, Floats]:
-    """The multipliers and the slack of every row of X, against each other class."""
-    count = sample.n_classes
-    dual_coef, costs = np.zeros((count - 1, n_rows)), np.zeros((count - 1, count))
-    slack = np.zeros(n_rows if count == 2 else (n_rows, count))
-    for fit in fits:
-        pair = fit.pair
-        if count == 2:
-            dual_coef[0, pair.rows], slack[pair.rows], costs[0] = fit.dual_coef, fit.slack, fit.cost
-            continue
-        # The positive class comes first, and a class has no line for itself.
-        is_first, first, second = pair.sign > 0, pair.positive, pair.negative
-        dual_coef[np.where(is_first, second - 1, first), pair.rows] = fit.dual_coef
-        slack[pair.rows, np.where(is_first, second, first)] = fit.slack
-        costs[second - 1, first] = costs[first, second] = fit.cost
-    sample.share_out(dual_coef, costs, slack)
-    return dual_coef, slack
-
-
-def _copy_rows(X: Features, rows: Ints) -> Features:
-    if sparse.issparse(X) or len(rows) * X.shape[1] <= _CELLS_PER_TASK:
-        return X[rows].astype(np.float64, copy=False)
-    copy = np.empty((len(rows), X.shape[1]))
-
-    def fill(span: tuple[int, int]) -> None:
-        copy[slice(*span)] = X[rows[slice(*span)]]
-
-    pool.run(fill, pool.spans(len(rows), _CELLS_PER_TASK // X.shape[1]))
-    return copy
 
 
 def per_pair(values: list[float]) -> Any:

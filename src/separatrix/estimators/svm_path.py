@@ -16,7 +16,7 @@ from scipy import sparse
 from separatrix.estimators import svm_kernels, svm_scores
 from separatrix.estimators.base import TrainingData
 from separatrix.estimators.svc import SVC
-from separatrix.estimators.svm_sample import Pair, Sample
+from separatrix.estimators.svm_sample import Pair, Sample, class_pairs
 from separatrix.estimators.svm_spaces import Effort, KernelSpace, PairFit, Space
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import EPSILON, Features, Floats, Ints
@@ -61,7 +61,7 @@ def held_out_scores(
     data = svc._training_data(origin.X, y, weight, check_finite=False)
     space, n_classes = svc._make_space(data), len(svc.classes_)
     sample = Sample(data, n_classes, merge=svc.kernel != "linear")
-    pairs = [sample.pair(*classes) for classes in sample.pairs()]
+    pairs = [sample.pair(*classes) for classes in class_pairs(sample.n_classes)]
     costs = [cost for cost in costs if math.isfinite(cost)]
 
     def combined(by_pair: Sequence[Floats]) -> Floats:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 
@@ -33,6 +34,11 @@ class Pair:
     @cached_property
     def lighter_class_weight(self) -> float:
         return float(np.bincount(self.sign > 0, self.weight, 2).min())
+
+
+def class_pairs(n_classes: int) -> list[tuple[int, int]]:
+    """The positive and negative class of each problem, in scikit-learn's order and signs."""
+    return [(1, 0)] if n_classes == 2 else list(combinations(range(n_classes), 2))
 
 
 class Sample:
@@ -67,12 +73,6 @@ class Sample:
         self.rows, self.twins = self.rows[first], self.twins[first]
         self.weight = np.bincount(member_of, self.weight).astype(float)
         self.frequency = np.bincount(member_of, self.frequency).astype(float)
-
-    def pairs(self) -> list[tuple[int, int]]:
-        """The positive and negative class of each problem, in scikit-learn's order and signs."""
-        if self.n_classes == 2:
-            return [(1, 0)]
-        return [(a, b) for a in range(self.n_classes) for b in range(a + 1, self.n_classes)]
 
     def pair(self, positive: int, negative: int) -> Pair:
         if self.n_classes == 2:
