@@ -18,7 +18,7 @@ from scipy import sparse
 
 from separatrix import DataError
 from separatrix.tables import cells as notation
-from separatrix.tables import delimited, libsvm
+from separatrix.tables import delimited, libsvm, spellings
 from separatrix.tables.dataset import encode_batches, prepare
 from separatrix.tables.options import Reading
 from separatrix.tables.sources import open_table
@@ -293,6 +293,13 @@ def test_a_row_is_numbered_alike_whatever_block_it_is_in(block, monkeypatch):
     text = CLEAN.replace("yes\n", "yes\n,,\n", 2).replace("4.25", "4.2S")
     with pytest.raises(DataError, match=r"row 11 \(line 14\)"):
         read(text)
+
+
+@pytest.mark.parametrize("n", [50, 5000, 50_000])
+def test_every_row_gets_its_own_category_however_rare(n):
+    cells = [f"c{k}" if k != 3 else None for k in np.random.default_rng(0).zipf(1.5, n)]
+    found = spellings.tidy_categories(pl.Series(cells))
+    assert np.array([*found.levels, None], object)[found.codes].tolist() == cells
 
 
 def test_long_columns_are_read_and_faulted_in_order():
