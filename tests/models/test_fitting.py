@@ -162,7 +162,7 @@ def test_what_needs_rows_takes_them_after_loading(tmp_path):
     assert loaded.summary(PENGUINS, clusters="island").to_dict() == clustered
     with pytest.raises(sx.DataError, match="data="):
         loaded.summary(intervals="profile")
-    with pytest.raises(sx.DataError, match="not the table"):
+    with pytest.raises(sx.DataError, match="does not hold the rows"):
         loaded.inference(PENGUINS[:200])
 
 
@@ -176,10 +176,18 @@ def test_the_training_table_is_known_by_its_values_in_any_order(tmp_path, C):
     # The first change moves no row to the other class, and the second touches no predictor.
     for change in (pl.col("body_mass_g") + 0.01, pl.col("sex").reverse()):
         other = COMPLETE.with_columns(change)
-        with pytest.raises(sx.DataError, match="not the table"):
+        with pytest.raises(sx.DataError, match="does not hold the rows"):
             loaded.inference(other)
-        with pytest.raises(sx.DataError, match="not the table"):
+        with pytest.raises(sx.DataError, match="does not hold the rows"):
             loaded.report(tmp_path / "report.html", data=other)
+
+
+def test_a_float32_frame_is_still_the_training_table_as_text(tmp_path):
+    narrow = COMPLETE.cast({pl.Float64: pl.Float32})
+    model = sx.logistic("sex ~ bill_length_mm + bill_depth_mm", narrow)
+    narrow.write_csv(tmp_path / "t.csv")
+    found = model.inference(tmp_path / "t.csv").summary().statistics.deviance
+    assert found == pytest.approx(model.summary().statistics.deviance)
 
 
 def test_a_row_of_empty_cells_keeps_scores_in_step_and_a_blank_line_is_no_row():

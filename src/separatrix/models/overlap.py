@@ -10,6 +10,7 @@ from separatrix.errors import DataError
 from separatrix.linalg.arrays import Floats
 from separatrix.linalg.spread import each, total
 from separatrix.models import scoring, training
+from separatrix.tables.account import origin
 from separatrix.tables.dataset import Dataset
 from separatrix.tables.streaming import SpreadDataset
 from separatrix.tables.values import find_level
@@ -20,23 +21,28 @@ if TYPE_CHECKING:
 Basis = Literal["training", "partly training", "validation", "test", "cross-validated"]
 #: Fewer matches than this, or than this share of the rows, are put down to chance.
 _FEW_MATCHES, _SMALL_SHARE = 5, 0.01
+#: How far a checksum moves when rows are summed in another order, and when float32 goes to text.
+_SUMMING, _RETYPING = 1e-11, 1e-7
 
 
-def is_same(checksum: float, saved: float | None) -> bool:
-    return saved is not None and math.isclose(checksum, saved, rel_tol=1e-11)
+def is_same(checksum: float, saved: float | None, within: float = _SUMMING) -> bool:
+    return saved is not None and math.isclose(checksum, saved, rel_tol=within)
 
 
-def are_training_rows(model: "Model", n_rows: int, checksum: float) -> bool:
+def are_training_rows(
+    model: "Model", n_rows: int, checksum: float, within: float = _SUMMING
+) -> bool:
     """Whether this many encoded rows, with this `training.checksum`, are all the model's own."""
     saved = model.record.checksum
-    return n_rows == model.account.n_used and (saved is None or is_same(checksum, saved))
+    return n_rows == model.account.n_used and (saved is None or is_same(checksum, saved, within))
 
 
 def require_training_table(model: "Model", rows: Dataset, advice: str = "") -> None:
     if not _is_training_table(model, rows):
+        account = model.account
         raise DataError(
-            f"{rows.account.source} is not the table that this model was fitted to, "
-            f"{model.account.source} with {model.account.n_rows:,} rows.{advice}"
+            f"{rows.account.source} does not hold the rows that this model was fitted to: "
+            f"{account.n_rows:,} rows{origin(account.source)}, with no value changed.{advice}"
         )
 
 
@@ -48,7 +54,7 @@ def _is_training_table(model: "Model", rows: Dataset) -> bool:
     if not isinstance(rows, SpreadDataset) and design.notes.noted.any():
         return False
     checksum = total(lambda X: training.checksum(X) or 0.0, design.X)
-    if not are_training_rows(model, rows.account.n_used, checksum):
+    if not are_training_rows(model, rows.account.n_used, checksum, _RETYPING):
         return False
     if model.kind != "logistic":
         return True
