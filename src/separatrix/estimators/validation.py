@@ -19,7 +19,7 @@ from separatrix.linalg.arrays import Features, Floats, Ints
 from separatrix.linalg.sparse import is_canonical
 
 _CELLS_PER_CHECK = 1 << 20
-_MANY_ENTRIES = 100_000
+_GLIMPSE, _MANY_ENTRIES = 1000, 100_000
 _MOST_SPARSE_COLUMNS = 1 << 28
 
 
@@ -172,9 +172,13 @@ def encode_labels(y: Any, n_rows: int) -> tuple[NDArray[Any], Ints]:
     if labels.dtype.kind in "biuf":
         low, high = labels.min(), labels.max()
         is_high = labels == high
-        # Two classes need no sort, which would cost as much as a fit on a few columns.
+        # Two classes and small numbers need no sort, which costs as much as a narrow fit.
         if low < high and np.count_nonzero(is_high | (labels == low)) == n_rows:
             classes, codes = np.array([low, high]), is_high.astype(np.intp)
+        elif labels.dtype.kind in "iu" and 0 <= low <= high < n_rows:
+            is_present = np.bincount(labels.astype(np.intp, copy=False)) > 0
+            classes = is_present.nonzero()[0].astype(labels.dtype)
+            codes = (is_present.cumsum() - 1).take(labels.astype(np.intp, copy=False))
         else:
             classes, codes = np.unique(labels, return_inverse=True)
         _reject_continuous(classes, codes)
@@ -183,6 +187,15 @@ def encode_labels(y: Any, n_rows: int) -> tuple[NDArray[Any], Ints]:
 
 
 def _encode_objects(labels: NDArray[Any]) -> tuple[NDArray[Any], Ints]:
+    if labels.dtype.kind == "O" and len(labels) > 4 * _GLIMPSE:
+        # Rows usually share a few objects, whose addresses are quicker to compare than their text.
+        addresses, step = np.frombuffer(labels.tobytes(), np.intp), len(labels) // _GLIMPSE
+        seen, first = np.unique(addresses[::step], return_index=True)
+        if len(seen) < _GLIMPSE / 4 and all(type(one) is str for one in labels[first * step]):
+            places = seen.searchsorted(addresses)
+            if (seen.take(places, mode="clip") == addresses).all():
+                classes, codes = _encode_objects(labels[first * step])
+                return classes, codes.take(places)
     values = labels.tolist()
     distinct = set(values)
     if not all(isinstance(label, str) for label in distinct):
