@@ -18,18 +18,24 @@ from separatrix.linalg.matrix import Matrix, Moments, Response
 
 # Less work than this, in nanoseconds, does not repay waking a thread.
 _SHARE_COST = 120_000
+# The caller's share is this much longer, since it starts first and is slow to wake if it must wait.
+_HEAD_START = 70_000
 _MOST_SHARES = 32
 _PARTIAL_SUM_CELLS = 1 << 21
 
 
 def shared_total(task: Callable[[int, int], Floats], count: int, cost: float, cells: int) -> Floats:
     """Add up ``task(start, stop)``, an array of `cells` values, over shares of `count` rows."""
-    limit = cost / max(_SHARE_COST, 30 * cells)
+    limit = cost / max(_SHARE_COST, 10 * cells)
     if limit < 2:
         return task(0, count)
     limit = max(2, min(limit / 5, _MOST_SHARES, _PARTIAL_SUM_CELLS / max(1, cells)))
     shares = 1 << (int(limit).bit_length() - 1)
-    total, *others = pool.run(lambda span: task(*span), pool.spans(count, -(-count // shares)))
+    spans = pool.spans(count, -(-count // shares))
+    if len(spans) == 2:
+        middle = min(int(count * (1 + _HEAD_START / cost) / 2), count - 1)
+        spans = [(0, middle), (middle, count)]
+    total, *others = pool.run(lambda span: task(*span), spans)
     for other in others:
         total += other
     return total

@@ -55,8 +55,9 @@ class DenseMatrix(BlockedMatrix):
     def _absorb_center(self) -> None:
         size = np.abs(self.center)
         self._far = bool((size / _MILD_CENTER > self.scale).any())
-        if not self._far and size.any():  # Unscaled columns in small units can be far out too.
-            reach = np.abs(self.values[:16] - self.center).max(axis=0, initial=0)
+        # Unscaled columns in small units can be far out too. One row clears nearly all of them.
+        if not self._far and (np.abs(self.values[:1] - self.center) < size / 1e4).any():
+            reach = np.abs(self.values[:16] - self.center).max(axis=0)
             self._far = bool(((reach > 0) & (reach < size / 1e4)).any())
         self._shift = np.zeros(self.shape[1]) if self._far else self.center
 

@@ -95,10 +95,12 @@ class Rows(Generic[AnyLoss]):
         return Rows(self.matrix.take(rows), self.loss.take(rows))
 
     def sample(self, count: int) -> "Rows[AnyLoss]":
-        """One row from each of `count` equal stretches, weighted to stand for its stretch."""
-        stretch = self.count / count
-        places = (np.arange(count) + np.random.default_rng(0).random(count)) * stretch
-        some = self.take(np.minimum(places.astype(np.intp), self.count - 1))
+        """About `count` rows, from equal stretches, weighted to stand for their stretches."""
+        run = self.matrix.neighbours if count > _GLIMPSE else 1
+        stretch, runs = self.count / count, count // run
+        places = (np.arange(runs) + np.random.default_rng(0).random(runs)) * stretch
+        rows = (run * places.astype(np.intp)[:, None] + np.arange(run)).ravel()
+        some = self.take(np.minimum(rows, self.count - 1))
         return Rows(some.matrix, replace(some.loss, weight=some.loss.weight * stretch))
 
     def coarse(self) -> "Rows[AnyLoss] | None":
@@ -184,6 +186,8 @@ class Rows(Generic[AnyLoss]):
     @cached_property
     def _reach(self) -> Floats:
         """A stand-in for leverage. On standardised columns, rows of a rare category are long."""
+        if self.fine is not None:
+            return self.fine._reach
         if self.count > 16 * _GLIMPSE:
             # If a few rows already show every column's whole spread, nothing rare is worth a pass.
             some = self.matrix.take(np.arange(0, self.count, self.count // _GLIMPSE))

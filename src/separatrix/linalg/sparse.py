@@ -5,15 +5,16 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from separatrix.linalg import pool, simd
+from separatrix.linalg import loss_loops, pool, simd
 from separatrix.linalg.arrays import Floats, Ints
 from separatrix.linalg.blocked import BlockedMatrix
 from separatrix.linalg.jit import compiled, lean
+from separatrix.linalg.losses import Binomial, Loss
 
 #: Where each row starts, then the column and the value of each entry.
 Arrays: TypeAlias = tuple[Ints, Ints, Floats]
 
-_BLOCK_ENTRIES = 1 << 18
+_BLOCK_ENTRIES, _TILE_ROWS = 1 << 18, 64
 _LANES = simd.VECTOR_BYTES // 8
 _GRAM_NANOSECONDS_PER_CALL = 2e7
 
@@ -36,11 +37,12 @@ class SparseMatrix(BlockedMatrix):
         self.values, self._arrays = values, _arrays_of(values)
 
     def _absorb_center(self) -> None:
-        # A centre can dwarf the spread only in a column with no zeros, so the first row shows it.
-        values = self.values
-        first = slice(0, values.indptr[min(1, self.shape[0])])
+        # A centre can dwarf the spread only in a column with no zeros, so the first rows show it.
+        values, count = self.values, min(15, self.shape[0])
+        first = slice(0, values.indptr[count])
         columns, center = values.indices[first], self.center[values.indices[first]]
         far = columns[np.abs(values.data[first] - center) < np.abs(center) / 64]
+        far = np.flatnonzero(2 * np.bincount(far) > count)
         if len(far):
             far = far[np.bincount(values.indices, minlength=self.shape[1])[far] == self.shape[0]]
         if len(far):
@@ -78,6 +80,26 @@ class SparseMatrix(BlockedMatrix):
             by_row[:, : len(values)] = values.T
             _scatter_rows(*block, by_row, sums.T)
 
+    def expand(
+        self, coef: Floats, loss: Loss, caution: float, curvature: Floats
+    ) -> tuple[float, Floats]:
+        """For two classes the whole pass is one compiled loop, over tiles that stay near."""
+        if not isinstance(loss, Binomial) or loss.offset is not None:
+            return super().expand(coef, loss, caution, curvature)
+        stored, size = self._for_stored(coef)[0], 16 * self._block_rows(1)
+        terms = stored, bool(stored[1:].any()), loss.target, loss.weight, caution, curvature
+
+        def share(first: int, last: int) -> Floats:
+            totals = np.zeros(len(stored) + 1)
+            for start in range(first, last, size):
+                pool.checkpoint()
+                given: Any = *self._arrays, start, min(last, start + size), *terms, totals
+                _expand(*given)
+            return totals
+
+        totals = self._total(share, self.sweep_cost(1), len(stored))
+        return float(totals[-1]), self._from_stored(totals[None, :-1])
+
     def bordered_gram(self, weight: Floats, *, rough: bool = False) -> Floats:
         weight = np.ascontiguousarray(weight, np.float64)
         width, unit = 1 + self.shape[1], 1 / self.scale
@@ -107,13 +129,13 @@ class SparseMatrix(BlockedMatrix):
         anchor[columns[entries]] = data[entries]
 
         def share(start: int, stop: int) -> Floats:
-            sums = np.zeros((self.shape[1], 5))
+            sums = np.zeros((self.shape[1] + 1, 4))
             _add_deviations(*self._block(start, stop, 1), weight[start:stop], anchor, unit, sums)
             return sums
 
-        *sums, present, count = self._total(share, 2 * self.pass_cost, self.shape[1]).T
-        full = count == np.count_nonzero(weight)
-        absent = np.where(full, 0, np.maximum(weight.sum() - present, 0))
+        totals = self._total(share, 2 * self.pass_cost, 4 * self.shape[1])
+        *sums, present = totals[:-1].T
+        absent = np.maximum(totals[-1, 3] - present, 0)
         zero = -anchor * unit
         weighted = absent * zero
         return anchor, np.array(sums) + np.array([weighted, weighted * zero, np.abs(weighted)])
@@ -200,6 +222,31 @@ def _sum_rows(starts: Ints, columns: Ints, data: Floats, factors: Floats, out: F
                 out[columns[entry]] += factor * data[entry]
 
 
+@compiled
+def _expand(
+    starts: Ints, columns: Ints, data: Floats, start: int, stop: int, coef: Floats,
+    has_slopes: bool, target: Floats, weight: Floats, caution: float, curvature: Floats,
+    totals: Floats,
+) -> None:  # fmt: skip
+    """Add some rows' gradient and then their loss to `totals`."""
+    scratch = np.zeros((1 + loss_loops.SPARE_LINES, _TILE_ROWS + loss_loops.LANES))
+    scores = np.empty((1, _TILE_ROWS))
+    for first in range(start, stop, _TILE_ROWS):
+        if first + _TILE_ROWS > stop:
+            scores = np.empty((1, stop - first))
+        line = scores[0]
+        for i in range(len(line)):
+            line[i] = coef[0]
+        if has_slopes:
+            _dot_rows(starts[first:], columns, data, coef[1:], line)
+        totals[-1] += loss_loops.binomial(
+            scores, target, weight, first, caution, curvature, scratch
+        )
+        for i in range(len(line)):
+            totals[0] += line[i]
+        _sum_rows(starts[first:], columns, data, line, totals[1:])
+
+
 @lean
 def _gather_rows(
     starts: Ints, columns: Ints, data: Floats, by_column: Floats, by_row: Floats
@@ -284,14 +331,16 @@ def _add_deviations(
     unit: Floats,
     sums: Floats,
 ) -> None:
+    """The last line sums all weights just as a full column does, so that they differ by nothing."""
     for i in range(len(weight)):
-        if weight[i] > 0:
+        w = weight[i]
+        if w > 0:
+            sums[len(anchor), 3] += w
             for entry in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
                 j = columns[entry]
                 deviation = (data[entry] - anchor[j]) * unit[j]
-                weighted = weight[i] * deviation
+                weighted = w * deviation
                 sums[j, 0] += weighted
                 sums[j, 1] += weighted * deviation
                 sums[j, 2] += abs(weighted)
-                sums[j, 3] += weight[i]
-                sums[j, 4] += 1
+                sums[j, 3] += w

@@ -14,6 +14,7 @@ from separatrix.linalg import cholesky, pool
 from separatrix.linalg.arrays import Bools, Floats
 from separatrix.linalg.jit import compiled
 from separatrix.linalg.rows import Expansion, Rows
+from separatrix.linalg.triangular import solve_factored
 from separatrix.solvers.smooth import Problem
 
 _MOST_CELLS = 4000**2
@@ -27,7 +28,8 @@ class Metric(ABC):
     is_hessian = False
 
     @abstractmethod
-    def solve(self, gradient: Floats) -> Floats: ...
+    def solve(self, gradient: Floats) -> Floats:
+        """A new array. The gradient is zero where coefficients are fixed, and so is the result."""
 
 
 class Diagonal(Metric):
@@ -37,17 +39,12 @@ class Diagonal(Metric):
         k, width = problem.rows.shape
         # On wide data many directions have only the ridge's curvature, so it should count for more.
         share = 1.0 if problem.rows.count > 10 * width else 0.5
-        squares, ridge = problem.mean_square, problem.ridge
-        if problem.rows.count < width and ridge[1:].min() > 1e-200:
-            # Steps in proportion to the ridge stay in the span of the rows, as the optimum does.
-            multiples = squares[1:] / ridge[1:]
-            if multiples.max() < 4 * multiples.min():
-                squares = np.append(1.0, multiples.mean() * ridge[1:])
-        curvature = share * loss / (3 * k) * squares + ridge
-        self._inverse = problem.free / (curvature + 1e-150)
+        self._curvature = share * loss / (3 * k) * problem.column_curvature
+        self._curvature += problem.ridge
+        self._curvature += 1e-150
 
     def solve(self, gradient: Floats) -> Floats:
-        return gradient * self._inverse
+        return gradient / self._curvature
 
 
 class Factorised(Metric):
@@ -72,8 +69,9 @@ class ClassByClass(Metric):
 
     def solve(self, gradient: Floats) -> Floats:
         step = np.zeros(gradient.shape)
-        for k, factor in enumerate(self._factors):
-            step[k, self._free] = cholesky.solve(factor, gradient[k, self._free])
+        own = gradient[:, self._free].copy(order="C")
+        pool.run(lambda k: solve_factored(self._factors[k].T, own[k]), range(len(own)))
+        step[:, self._free] = own
         return step - step.mean(axis=0)
 
 
@@ -169,9 +167,9 @@ class HessianSource:
 class Secants:
     """L-BFGS: corrects a metric by how the gradient really changed over the last few steps."""
 
-    def __init__(self, size: int) -> None:
-        self._steps, self._changes = np.empty((2, _MEMORY, size))
-        self._curvatures = np.empty(_MEMORY)
+    def __init__(self, size: int, rough: bool) -> None:
+        #: Each pair is scaled to have a product of 1, which also keeps it in float32's range.
+        self._steps, self._changes = np.empty((2, _MEMORY, size), np.float32 if rough else float)
         self._count, self._stretch = 0, 1.0
 
     def clear(self) -> None:
@@ -179,48 +177,45 @@ class Secants:
 
     def add(self, step: Floats, change: Floats, metric: Metric) -> None:
         curvature = float(np.vdot(step, change))
-        expected = float(np.vdot(change, metric.solve(change)))
-        if curvature > 1e-300 and expected > 1e-300:
-            slot = self._count % _MEMORY
-            self._steps[slot], self._changes[slot] = step.ravel(), change.ravel()
-            self._curvatures[slot] = curvature
-            self._count += 1
-            self._stretch = curvature / expected
-            if metric.is_hessian:
-                self._stretch = max(self._stretch, 1.0)
+        if not curvature > 1e-300:
+            return
+        # Solving class by class costs about a pass, and the stretch changes slowly.
+        if self._count % 4 == 0 or not isinstance(metric, ClassByClass):
+            if not (expected := float(np.vdot(change, metric.solve(change)))) > 1e-300:
+                return
+            self._stretch = max(curvature / expected, 1.0 if metric.is_hessian else 0.0)
+        slot, unit = self._count % _MEMORY, 1 / math.sqrt(curvature)
+        np.multiply(step.ravel(), unit, out=self._steps[slot])
+        np.multiply(change.ravel(), unit, out=self._changes[slot])
+        self._count += 1
 
     def solve(self, gradient: Floats, metric: Metric) -> Floats:
         if not self._count:
             return metric.solve(gradient)
-        history = self._steps, self._changes, self._curvatures, self._count, np.empty(_MEMORY)
+        history = self._steps, self._changes, self._count, np.empty(_MEMORY)
         rest = gradient.copy()
         _two_loop(*history, rest.reshape(-1), True)
-        step = self._stretch * metric.solve(rest)
+        step = metric.solve(rest)
+        step *= self._stretch
         _two_loop(*history, step.reshape(-1), False)
         return step
 
 
 @compiled
 def _two_loop(
-    steps: Floats,
-    changes: Floats,
-    curvatures: Floats,
-    count: int,
-    shares: Floats,
-    vector: Floats,
-    backwards: bool,
+    steps: Floats, changes: Floats, count: int, shares: Floats, vector: Floats, backwards: bool
 ) -> None:
     """One of the two loops of the L-BFGS recursion. The backward one fills `shares`."""
-    held = min(count, len(curvatures))
+    held = min(count, len(steps))
     measured, added = (steps, changes) if backwards else (changes, steps)
     for turn in range(held):
-        slot = (count - 1 - turn if backwards else count - held + turn) % len(curvatures)
+        slot = (count - 1 - turn if backwards else count - held + turn) % len(steps)
         product = 0.0
         for j in range(len(vector)):
             product += measured[slot, j] * vector[j]
-        amount = -product / curvatures[slot]
+        amount = -product
         if backwards:
-            shares[slot] = -amount
+            shares[slot] = product
         else:
             amount += shares[slot]
         for j in range(len(vector)):

@@ -14,10 +14,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from separatrix.linalg.arrays import EPSILON, Floats
+from separatrix.linalg.arrays import Floats
+from separatrix.linalg.jit import lean
 from separatrix.linalg.rows import Expansion
 from separatrix.solvers.metrics import Diagonal, HessianSource, Metric, Secants
-from separatrix.solvers.smooth import Problem, Progress, Solution, Stopping
+from separatrix.solvers.smooth import Problem, Progress, Solution, Stopping, gap_left
 from separatrix.solvers.status import Status
 
 # A Hessian is recent until the objective has fallen by this share.
@@ -143,7 +144,8 @@ class _Guide:
         self, problem: Problem, point: _Point, metric: Metric | None, target: float
     ) -> None:
         self._problem, self._target = problem, target
-        self._source, self._secants = HessianSource(problem), Secants(point.gradient.size)
+        self._source, size = HessianSource(problem), point.gradient.size
+        self._secants = Secants(size, rough=size > 4000 and target > 1e-13)
         self._guessing = metric is None or isinstance(metric, Diagonal)
         #: Whether the guessed diagonal overshot by far, which shows that columns are correlated.
         self._misled = False
@@ -183,9 +185,8 @@ class _Guide:
         return direction, gap
 
     def gap_after_step(self, gap: float) -> float:
-        """Below float64's precision, an exact Newton step does as well as the one before it."""
-        if gap < EPSILON and self._source.is_exact and not self._age and len(self._decrements) > 1:
-            return gap * min(1.0, self._decrements[-1] / self._decrements[-2])
+        if self._source.is_exact and not self._age and len(self._decrements) > 1:
+            return gap_left(gap, self._decrements[-2])
         return gap
 
     def learn(self, point: _Point, direction: Floats, following: _Point) -> None:
@@ -221,7 +222,8 @@ class _Guide:
         return self._objective_at_metric <= (1 + share) * point.objective
 
     def _direction(self, point: _Point) -> tuple[Floats, float]:
-        direction = -self._secants.solve(point.gradient, self.metric)
+        direction = self._secants.solve(point.gradient, self.metric)
+        direction *= -1
         slope = float(np.vdot(point.gradient, direction))
         if slope > 0:  # Rounding in the secants has turned it uphill.
             self._secants.clear()
@@ -232,10 +234,8 @@ class _Guide:
         self._decrements[-1] = decrement + 1e-300
         if self.metric.is_hessian and self._is_recent(point):
             return direction, decrement
-        curvature = self._problem.ridge + 1e-150
-        curvature[0] += point.at.loss / 100
-        bound = float(np.vdot(point.gradient / curvature, point.gradient)) / size
-        foreseen = max(decrement, min(bound, decrement * len(self._decrements) / 3))
+        bound = _ridge_bound(point.gradient, self._problem.ridge, point.at.loss / 100) / size
+        foreseen = max(decrement, min(bound, decrement * len(self._decrements) / 4))
         if self._source.cost == math.inf:
             # A ridge far below rounding error bounds nothing, and no Hessian can take its place.
             bound = min(bound, (1e6 if self._problem.guess else 1e8) * decrement)
@@ -250,6 +250,16 @@ class _Guide:
             return True
         span = min(age, 1 + int(cost / 2))
         pace = max(math.log(history[-1 - span] / latest) / span, 1e-3)
-        remaining = math.log((gap if latest <= self._target else latest) / self._target) / pace
+        remaining = math.log(gap / self._target) / pace
         afterwards = 1 + remaining * pace / self._source.pace
         return age >= min(int(cost * self._reluctance), 50 * cost) and remaining > cost + afterwards
+
+
+@lean
+def _ridge_bound(gradient: Floats, ridge: Floats, intercept_curvature: float) -> float:
+    total = 0.0
+    for k in range(len(gradient)):
+        for j in range(len(ridge)):
+            curvature = ridge[j] + (intercept_curvature if j == 0 else 0.0) + 1e-150
+            total += gradient[k, j] * gradient[k, j] / curvature
+    return total

@@ -9,9 +9,9 @@ import math
 import numpy as np
 from scipy.linalg import lapack
 
-from separatrix.linalg.arrays import EPSILON, Floats
+from separatrix.linalg.arrays import Floats
 from separatrix.linalg.losses import Loss
-from separatrix.solvers.smooth import Solution, Stopping
+from separatrix.solvers.smooth import Solution, Stopping, gap_left
 from separatrix.solvers.status import Status
 
 
@@ -37,8 +37,7 @@ def minimise(X: Floats, loss: Loss, ridge: Floats, start: Floats, stopping: Stop
         if failure:
             break
         stopping.monitor(gap)
-        # Below float64's precision, a step does as well as the one before it.
-        if (left := gap * min(1.0, gap / last_gap) if gap < EPSILON else gap) <= stopping.target:
+        if (left := gap_left(gap, last_gap)) <= stopping.target:
             return Solution((coef - step)[None], left, Status.CONVERGED, steps)
         if gap > 1e-3 and step[1:].dot(coef[1:]) <= 0:
             step *= 1 + min(0.5, 3 * gap)  # Curvature falls as the scores grow.

@@ -7,11 +7,12 @@ Columns should be standardised. Coefficients have shape (k, 1 + p), with the int
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from separatrix.linalg.arrays import Bools, Floats
+from separatrix.linalg.arrays import EPSILON, Bools, Floats, Ints
 from separatrix.linalg.jit import lean
 from separatrix.linalg.rows import Expansion, Rows
 from separatrix.solvers.status import Monitor, Status, unmonitored
@@ -42,7 +43,25 @@ class Problem:
         return self.rows.expand(coef, _CAUTION * min(1.0, gap * self.rows.count / 2))
 
     def smooth_gradient(self, at: Expansion) -> Floats:
-        return (at.gradient + self.ridge * at.coef) * self.free
+        gradient = self.ridge * at.coef
+        gradient += at.gradient
+        if len(self._fixed):
+            gradient.put(self._fixed, 0.0)
+        return gradient
+
+    @cached_property
+    def _fixed(self) -> Ints:
+        return (~self.free).ravel().nonzero()[0]
+
+    @cached_property
+    def column_curvature(self) -> Floats:
+        """Each column's guessed curvature, in units of a row's."""
+        if self.rows.count < len(self.ridge) and self.ridge[1:].min() > 1e-200:
+            # Steps in proportion to the ridge stay in the span of the rows, as the optimum does.
+            multiples = self.mean_square[1:] / self.ridge[1:]
+            if multiples.max() < 4 * multiples.min():
+                return np.append(1.0, multiples.mean() * self.ridge[1:])
+        return self.mean_square
 
 
 @dataclass(frozen=True)
@@ -72,6 +91,11 @@ class Solution:
     steps: int
     #: The last preconditioner, which a fit of a similar problem can start from.
     metric: Any = field(default=None, repr=False)
+
+
+def gap_left(gap: float, last_gap: float) -> float:
+    """Below float64's precision, a Newton step does as well as the one before it."""
+    return gap * gap / last_gap if gap < min(EPSILON, last_gap) else gap
 
 
 class Progress:
