@@ -57,6 +57,7 @@ SHAPES = {
     "medium": (900, 60, 0.5, None),
     "tall": (20_000, 6, 0.5, None),
     "square": (1500, 120, 0.5, None),
+    "roomy": (650, 450, 0.5, None),
     "wide": (60, 1500, 0.5, None),
     "sparse": (3000, 80, 0.5, 0.1),
     "text": (2500, 6000, 0.5, 0.004),
@@ -179,6 +180,17 @@ def test_running_out_of_steps_is_reported():
     gaps = []
     found = solve(*simulated(3000, 10), 1, 1e-10, max_steps=2, monitor=gaps.append)
     assert (found.status, found.steps, found.gap) == (Status.OUT_OF_STEPS, 2, min(gaps))
+
+
+@pytest.mark.parametrize("squared", [False, True])
+def test_pauses_for_ctrl_c_do_not_change_the_answer(monkeypatch, squared):
+    X, sign = simulated(500, 60)
+    straight, pauses = solve(X, sign, 100, squared=squared), []
+    monkeypatch.setattr(linear_svm_small, "_CALL_COST", 0)
+    monkeypatch.setattr(pool, "checkpoint", lambda: pauses.append(None))
+    paused = solve(X, sign, 100, squared=squared)
+    assert len(pauses) > paused.steps == straight.steps
+    np.testing.assert_array_equal(paused.coef, straight.coef)
 
 
 @pytest.mark.usefixtures("either_size")

@@ -2,7 +2,7 @@
 
 Four methods share one problem and one duality gap (`linear_svm_problem`). Gram steps open on a few
 long, dense rows, and coordinate sweeps on other wide data and at small costs. Newton stages do the
-bulk of the rest, in one compiled loop if the rows fit in the cache. Pivots finish hard margins, and
+bulk of the rest, in one compiled loop if the rows are few enough. Pivots finish hard margins, and
 small problems that are not yet exact. Each takes over from the best point that the last one
 reached. Where sweeps crawl on a few long rows, Gram pivots follow, and where Newton stages then
 crawl too, the problem is condensed to fewer columns.
@@ -23,7 +23,13 @@ from separatrix.linalg.jit import lean
 from separatrix.linalg.matrix import Matrix
 from separatrix.solvers.linear_svm_condensed import condensed_point, conjugate_allowance
 from separatrix.solvers.linear_svm_exact import can_pivot, pivot_rounds, tempered_points
-from separatrix.solvers.linear_svm_gram import gram_pivots, gram_steps, is_wide, sweep_allowance
+from separatrix.solvers.linear_svm_gram import (
+    gram_pivots,
+    gram_steps,
+    is_roomy,
+    is_wide,
+    sweep_allowance,
+)
 from separatrix.solvers.linear_svm_hessian import TooSlowError, is_narrow
 from separatrix.solvers.linear_svm_newton import newton_stages
 from separatrix.solvers.linear_svm_problem import Centred, InseparableError, Point, Problem
@@ -123,9 +129,7 @@ def _points(
             point = reached if reached.gap < point.gap else point
             yield reached, True
     will_pivot = is_exact and not problem.is_squared and can_pivot(problem, 1e8)
-    # At a small cost few rows are on the margin, and pivots factor only those.
-    is_loose = will_pivot and problem.stiffness < 5 and step_cost(*problem.X.shape) > 4e5
-    if is_small(problem) and not is_loose:
+    if is_small(problem) and not _suits_pivots(problem, will_pivot):
         for reached, may_stop in _small_points(problem, point, tol, is_exact, steps_left):
             point = reached if reached.gap < point.gap else point
             yield reached, may_stop
@@ -143,6 +147,13 @@ def _points(
             yield reached, True
 
 
+def _suits_pivots(problem: Problem, will_pivot: bool) -> bool:
+    """Whether sweeps should find the rows on the margin, so that pivots need factor only those."""
+    if is_roomy(problem) and not problem.is_squared:
+        return will_pivot or sweep_allowance(problem) is not None
+    return will_pivot and problem.stiffness < 5 and step_cost(*problem.X.shape) > 4e5
+
+
 def _small_points(
     problem: Problem, point: Point, tol: float, is_exact: bool, steps_left: Callable[[], int]
 ) -> Iterator[tuple[Point, bool]]:
@@ -150,9 +161,10 @@ def _small_points(
     n, p = problem.X.shape
     sweeps = (5 + 4 * problem.stiffness) * (15 * n + problem.X.stored / 4)
     start_up, steps = (1.3e6, 9) if problem.is_squared else (3e5, 30)
-    if start_up + sweeps < steps * step_cost(n, p):
+    if is_roomy(problem) or start_up + sweeps < steps * step_cost(n, p):
         will_finish = problem.is_squared or not is_exact
-        for reached in coordinate_sweeps(problem, point, tol if will_finish else 1e-5, 40):
+        goal, patience = tol if will_finish else 1e-5, 150 if is_roomy(problem) else 40
+        for reached in coordinate_sweeps(problem, point, goal, patience):
             point = reached
             yield point, will_finish
             if not will_finish:

@@ -28,13 +28,21 @@ def is_wide(problem: Problem) -> bool:
     return rows is not None and rows.is_dense
 
 
+def is_roomy(problem: Problem) -> bool:
+    """Under two rows to a column are nearly always separable, so sweeps do well at any cost."""
+    n, p = problem.X.shape
+    return n < 2 * p and not is_narrow(problem.X, 3)
+
+
 def sweep_allowance(problem: Problem) -> int | None:
     """How many rounds of sweeps cost about as much as Gram pivots. None if those do not suit."""
     (n, p), stored = problem.X.shape, problem.X.stored
     is_wanted = n <= SMALL if problem.is_squared else not can_pivot(problem, 1e8)
-    if not is_wanted or n > _MOST_ROWS or problem.is_hard or is_narrow(problem.X, 30):
+    is_long = is_roomy(problem) or not is_narrow(problem.X, 30)
+    if not (is_wanted and is_long) or n > _MOST_ROWS or problem.is_hard:
         return None
-    return 2 + int((n**3 / 15 + min(3 * stored**2 / p, n * n * p)) / (60 * stored + 2000 * n))
+    products = n * stored / 20 if stored == n * p else 3 * stored**2 / p
+    return 2 + int((n**3 / 15 + products) / (min(60 * stored, 20 * n * p) + 2000 * n))
 
 
 def gram_steps(problem: Problem, point: Point) -> Iterator[Point]:

@@ -1,12 +1,13 @@
-"""The Newton stages of `linear_svm_newton` as one compiled loop, for rows that fit in the cache.
+"""The Newton stages of `linear_svm_newton` as one compiled loop, for small or squarish data.
 
-A step then takes microseconds, so the stages can go on until the band is exactly the rows on the
+A step then costs only its sums, so the stages can go on until the band is exactly the rows on the
 margin, and each further stage only refines the digits. The table is [1 X], with centred columns.
 """
 
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 
@@ -19,6 +20,8 @@ from separatrix.solvers.linear_svm_line import advance, clip, line_search
 from separatrix.solvers.linear_svm_problem import Point, Problem, squared_distance, sum_terms
 
 _MOST_CELLS = 1_500_000
+#: With few rows to a column, factoring takes the time, and the table need not fit in the cache.
+_SQUARE, _SQUARE_ROOM = 6, 10
 _MOST_STEPS, _MOST_ROUNDS = 300, 12
 #: The longest that one compiled call should take, in nanoseconds, so that Ctrl-C is noticed.
 _CALL_COST = 2e8
@@ -26,12 +29,17 @@ _CALL_COST = 2e8
 _SHORTFALL, _ALPHA, _LEVEL, _RATE, _WEIGHT, _SPARE = range(6)
 # The lines of `columns`. The first entry of `pull` is Σ αᵢyᵢ.
 _COEF, _PULL, _STEP, _MAGNITUDE = range(4)
+_DONE, _PAUSED, _STOPPED = range(3)
+#: The corner's width, the steps in this stage, the stages, the largest Σ αᵢ that has passed through
+#: `pull`, and the rows that have passed through the Gram matrix.
+_Place: TypeAlias = tuple[float, int, int, float, float]
 
 
 def is_small(problem: Problem) -> bool:
     n, p = problem.X.shape
     is_ordinary = 1e-12 < problem.stiffness < 1e16
-    return is_ordinary and n * (p + 30) <= _MOST_CELLS and is_narrow(problem.X, 30)
+    most_cells = _MOST_CELLS * (_SQUARE_ROOM if n <= _SQUARE * p else 1)
+    return is_ordinary and n * (p + 30) <= most_cells and is_narrow(problem.X, 30)
 
 
 def step_cost(n: int, p: int) -> float:
@@ -44,7 +52,7 @@ def small_stages(
 ) -> Iterator[Point]:
     """Yield a point each time that the gap seems to be under `tol`, which may be zero."""
     table, (n, p) = problem.data.table, problem.X.shape
-    size, per_call = table.shape[1], 10 + int(_CALL_COST / step_cost(n, p))
+    size, per_call = table.shape[1], 1 + int(_CALL_COST / step_cost(n, p))
     rows, chosen = padded.aligned(6, padded.padded_width(n)), np.empty(n, np.intp)
     squares = padded.aligned(4 + 2 * size + 2 * padded.TILE, size)
     columns, squares = squares[:4], squares[4:]
@@ -56,24 +64,27 @@ def small_stages(
     rows[_ALPHA, :n] = point.alpha if point.gap < 0.5 else 0
     _measure(table, problem.sign, rows, columns, chosen)
     for _ in range(_MOST_ROUNDS):
-        pool.checkpoint()
-        is_done, width, steps, stages = _stages(
-            table, p + 1, problem.sign, problem.upper, problem.cap, problem.is_squared,
-            rows, columns, squares, chosen, width, goal, min(per_call, steps_left), stages_left(),
-        )  # fmt: skip
+        outcome, place = _PAUSED, (width, 0, 0, 0.0, math.inf)
+        while outcome == _PAUSED and steps_left:
+            pool.checkpoint()
+            outcome, steps, place = _stages(
+                table, p + 1, problem.sign, problem.upper, problem.cap, problem.is_squared, rows,
+                columns, squares, chosen, goal, place, min(per_call, steps_left), stages_left(),
+            )  # fmt: skip
+            steps_left -= steps
         _measure(table, problem.sign, rows, columns, chosen)
         (shortfall, alpha), (coef, pull) = rows[:2, :n].copy(), columns[:2, : p + 1].copy()
         if not math.isfinite(coef.sum()):
             return
-        if is_done:
+        if outcome == _DONE:
             point = problem.judge(coef[1:], float(coef[0]), alpha, shortfall, pull[1:])
         else:
             point = problem.judge(coef[1:], float(coef[0]), problem.settled(alpha), shortfall)
+        width, _, stages, _, _ = place
         yield replace(point, steps=stages)
-        steps_left -= steps
-        if steps_left <= 0 or (not is_done and steps < per_call):
+        if outcome != _DONE or not steps_left:
             return
-        goal = min(goal / (1 + 3 * is_done), problem.target(point, tol))
+        goal = min(goal / 4, problem.target(point, tol))
 
 
 def _first_width(problem: Problem, point: Point) -> float:
@@ -88,27 +99,30 @@ def _first_width(problem: Problem, point: Point) -> float:
 @lean
 def _stages(
     table: Floats, count: int, sign: Floats, upper: Floats, cap: Floats, squared: bool,
-    rows: Floats, columns: Floats, squares: Floats, chosen: Ints, width: float, goal: float,
+    rows: Floats, columns: Floats, squares: Floats, chosen: Ints, goal: float, place: _Place,
     most_steps: int, most_stages: int,
-) -> tuple[bool, float, int, int]:  # fmt: skip
-    """Return whether the gap is under `goal`, the corner's width, and the steps and stages."""
+) -> tuple[int, int, _Place]:  # fmt: skip
+    """Step until the gap is under `goal`. Return the outcome, the steps and the place reached."""
     n, size = table.shape
     shortfall, alpha, level = rows[_SHORTFALL][:n], rows[_ALPHA][:n], rows[_LEVEL][:n]
     rate, weight, rise = rows[_RATE][:n], rows[_WEIGHT][:n], rows[_SPARE][:n]
     coef, pull, step = columns[_COEF], columns[_PULL], columns[_STEP]
     gram, factor, tiles = squares[:size], squares[size : 2 * size], squares[2 * size :]
-    softness, age, stages, largest, stale = 0.5 * squared, 0, 0, 0.0, math.inf
-    for steps in range(1, most_steps + 1):
+    width, age, stages, largest, stale = place
+    softness, outcome, steps = 0.5 * squared, _PAUSED, 0
+    while steps < most_steps:
+        steps += 1
         if age == 0:
             if stages == most_stages:
-                return False, width, steps, stages
+                outcome = _STOPPED
+                break
             stages += 1
             _open_stage(shortfall, alpha, level, rate, rise, sign, upper, cap, width, softness)
             padded.add_rows(table, rise, chosen, pull)
         for j in range(size):
             step[j] = pull[j] - coef[j] * (j > 0)
         # A stage's first step supposes that the last one's band will stay, as most of it does.
-        is_guess = age == 0 and steps > 1
+        is_guess = age == 0 and stages > 1
         if is_guess:
             for i in range(n):
                 rise[i] = (level[i] - alpha[i]) * sign[i] if weight[i] else 0.0
@@ -119,7 +133,8 @@ def _stages(
             is_guess or padded.add_gram(table, rise, chosen, tiles, gram) or not gram[0, 0]
         )
         if has_changed and not _factorise(gram, width + softness, rate[0], factor, count):
-            return False, width, steps, stages
+            outcome = _STOPPED
+            break
         solve_factored(factor, step[:count])
 
         slope, curvature = -pull[0] * step[0], 0.0
@@ -147,13 +162,14 @@ def _stages(
         forgiven, allowed = 4 * EPSILON * total, goal * (penalty + loss)
         unsolved = squared_distance(coef[1:], pull[1:], columns[_MAGNITUDE][1:], forgiven) / 2
         if gap + unsolved <= allowed and abs(excess) <= 1e-13 * total:
-            return True, width, steps, stages
+            outcome = _DONE
+            break
         if gap > 0.8 * allowed:
             is_exact = length == 1 and not _band_changes(level, cap, weight)[1]
             if is_exact or (-slope < 0.03 * gap and not is_guess):
                 width, age = max(width / (30 if is_exact and age == 1 else 4), 1e-14), 0
                 width *= width > 0.05 or not squared
-    return False, width, most_steps, stages
+    return outcome, steps, (width, age, stages, largest, stale)
 
 
 @lean
