@@ -183,6 +183,17 @@ def test_running_out_of_steps_is_reported():
 
 
 @pytest.mark.parametrize("squared", [False, True])
+@pytest.mark.usefixtures("either_size")
+def test_a_large_cost_on_barely_separable_rows_takes_few_steps(monkeypatch, squared):
+    X, sign = simulated(1100, 400)
+    turns = []
+    monkeypatch.setattr(linear_svm_small, "_CALL_COST", 0)
+    monkeypatch.setattr(pool, "checkpoint", lambda: turns.append(None))
+    assert textbook_gap(X, sign, 1e4, solve(X, sign, 1e4, squared=squared), squared) <= 1e-4
+    assert len(turns) < 300
+
+
+@pytest.mark.parametrize("squared", [False, True])
 def test_pauses_for_ctrl_c_do_not_change_the_answer(monkeypatch, squared):
     X, sign = simulated(500, 60)
     straight, pauses = solve(X, sign, 100, squared=squared), []

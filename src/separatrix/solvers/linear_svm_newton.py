@@ -204,7 +204,9 @@ class _Stage:
         unsolved, spare = float(residual @ residual) / 2, 0.8 * goal * objective - self.rounding_gap
         # Early stages only lead the way. Late ones must also show how small the gap is.
         is_early = self.rounding_gap > 3e-5 * objective
-        if gain <= 0 or unsolved < spare or (gain if is_early else unsolved) < -0.3 * spare:
+        # Costs far above the multipliers inflate the gap, and would end a stage too soon.
+        used = min(3 * self.total / sum(self.problem.class_costs), 1.0) or 1.0
+        if gain <= 0 or unsolved < spare or (gain if is_early else unsolved) < -0.3 * used * spare:
             return True
         return bool(np.all(np.abs(residual) <= 8 * EPSILON * self.total * self.problem.magnitude))
 

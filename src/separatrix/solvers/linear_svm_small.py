@@ -69,7 +69,8 @@ def small_stages(
             pool.checkpoint()
             outcome, steps, place = _stages(
                 table, p + 1, problem.sign, problem.upper, problem.cap, problem.is_squared, rows,
-                columns, squares, chosen, goal, place, min(per_call, steps_left), stages_left(),
+                columns, squares, chosen, goal, place, sum(problem.class_costs),
+                min(per_call, steps_left), stages_left(),
             )  # fmt: skip
             steps_left -= steps
         _measure(table, problem.sign, rows, columns, chosen)
@@ -100,7 +101,7 @@ def _first_width(problem: Problem, point: Point) -> float:
 def _stages(
     table: Floats, count: int, sign: Floats, upper: Floats, cap: Floats, squared: bool,
     rows: Floats, columns: Floats, squares: Floats, chosen: Ints, goal: float, place: _Place,
-    most_steps: int, most_stages: int,
+    costs: float, most_steps: int, most_stages: int,
 ) -> tuple[int, int, _Place]:  # fmt: skip
     """Step until the gap is under `goal`. Return the outcome, the steps and the place reached."""
     n, size = table.shape
@@ -166,7 +167,8 @@ def _stages(
             break
         if gap > 0.8 * allowed:
             is_exact = length == 1 and not _band_changes(level, cap, weight)[1]
-            if is_exact or (-slope < 0.03 * gap and not is_guess):
+            # Costs far above the multipliers inflate the gap, and would end a stage too soon.
+            if is_exact or (-slope < 0.03 * gap * min(1.0, 3 * total / costs) and not is_guess):
                 width, age = max(width / (30 if is_exact and age == 1 else 4), 1e-14), 0
                 width *= width > 0.05 or not squared
     return outcome, steps, (width, age, stages, largest, stale)
