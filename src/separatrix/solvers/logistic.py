@@ -248,6 +248,7 @@ def _without_giants(
     return fit, fit.solution.status is Status.CONVERGED and reached <= least < np.inf
 
 
+@np.errstate(over="ignore", invalid="ignore")  # A trial step may overflow, and is then refused.
 def _minimise_dwarfed(
     problem: Problem, dwarfing: Dwarfing, units: Units, start: Expansion, stopping: Stopping
 ) -> Solution:
