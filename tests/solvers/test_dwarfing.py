@@ -140,6 +140,14 @@ def test_a_huge_code_is_not_separation(n, code):
     assert_allclose(model.coef_, LogisticRegression(C=np.inf).fit(X, y).coef_, atol=1e-6)
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_code_among_indicators_is_not_separation():
+    X, y = simulate(2000, 3, 3)
+    X = (X > 0).astype(float)
+    model = LogisticRegression(C=np.inf).fit(*with_codes(X, y, [0], 1e15, [2] * 1800))
+    assert_allclose(model.coef_, exact(X, y, C=np.inf).coef_, atol=1e-6)
+
+
 @pytest.mark.parametrize("code", [0, 9999999])
 @pytest.mark.parametrize(("shape", "C"), [((1100, 1400), 1e4), ((130, 4500), 1e7)])
 def test_a_fit_with_no_hessian_is_within_tol_of_the_optimum(shape, C, code):

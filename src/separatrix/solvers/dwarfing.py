@@ -64,7 +64,7 @@ def find_dwarfing(rows: Rows[Any], moments: Moments, strength: Floats) -> Dwarfi
     gaps, mean, spread = np.diff(halves, axis=0), moments.mean[columns], moments.spread[columns]
     distinct = np.count_nonzero(gaps, axis=0)
     doubtful = 2 * np.count_nonzero(gaps > _DWARFED * spread, axis=0) < distinct
-    if is_penalised and distinct.min() < 4:
+    if distinct.min() < 4:
         # Too few values to judge by. Unless the far ones are large, it is an indicator or a count.
         seen, middle = halves[-1] - halves[0], _ordinary_values(halves, spread)
         far = np.where(seen > spread / 200, seen, _largest(mean / 2 - middle, spread / 2, count))
