@@ -305,6 +305,8 @@ def test_the_linear_methods_for_rows_beyond_the_cache(kind, monkeypatch):
     ("kind", "seed", "rows"),
     [
         ("multinomial unpenalised", 200200, SMALL),  # Ties under separation, beside Unix times.
+        ("multinomial ridge", 710133, SMALL),  # Next to nothing holds the classes' common part.
+        ("multinomial lasso", 710152, SMALL),  # The null model is the optimum.
         ("linear kernel", 200030, SMALL),  # Repeated rows of very different weights.
         ("linear kernel", 200399, SMALL),
         ("rbf budget", 200014, LARGE),

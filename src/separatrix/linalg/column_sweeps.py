@@ -78,6 +78,8 @@ class ColumnSweeps:
             gained += gain
             if gain <= slack * gained and (gained > aim or gain <= 1e-3 * aim):
                 break
+            if gain <= 1e-6 * aim:  # That may be only rounding, which leaps would magnify.
+                break
         start, gradient, ridge, lasso = terms
         change = (gradient + ridge * (coef + start) / 2) @ (coef - start)
         change += lasso @ (np.abs(coef) - np.abs(start)) + np.vdot(moved, response) / 2

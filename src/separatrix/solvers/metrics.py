@@ -52,12 +52,16 @@ class Factorised(Metric):
 
     def __init__(self, factor: Floats, problem: Problem) -> None:
         self._factor, self._free = factor, problem.free
+        self._can_shift = len(problem.free) > 1 and problem.free[0].any()
 
     def solve(self, gradient: Floats) -> Floats:
         if len(self._factor) == gradient.size:
-            return cholesky.solve(self._factor, gradient.ravel()).reshape(gradient.shape)
-        step = np.zeros(gradient.shape)
-        step[self._free] = cholesky.solve(self._factor, gradient[self._free])
+            step = cholesky.solve(self._factor, gradient.ravel()).reshape(gradient.shape)
+        else:
+            step = np.zeros(gradient.shape)
+            step[self._free] = cholesky.solve(self._factor, gradient[self._free])
+        if self._can_shift:  # Rounding could send all classes far the same way, and cost digits.
+            step -= step.sum(axis=0) / len(step)
         return step
 
 

@@ -16,7 +16,7 @@ from separatrix.linalg.column_rows import ColumnRows, by_column
 from separatrix.linalg.jit import lean
 from separatrix.linalg.quadratic import minimise_quadratic
 from separatrix.linalg.rows import Expansion
-from separatrix.solvers.smooth import Problem, Progress, Solution, Stopping, gap_left
+from separatrix.solvers.smooth import Problem, Progress, Solution, Stopping
 from separatrix.solvers.status import Status
 
 _SMALLEST_SET = 48
@@ -90,8 +90,7 @@ class _Descent:
             rough = self._gap > 1e-4 and self._steps < 15 and problem.rows.pass_cost > 200_000
             proposal, fall = self._propose(problem, at, chosen, rough)
             left_out = self.potential(problem, at, ~chosen) if room < chosen.size else 0.0
-            own = gap_left(fall / (self._objective + 1e-300), self._gap)
-            self._gap = gap = min(own + _COLLUSION * left_out, 1.0)
+            self._gap = gap = min(fall / (self._objective + 1e-300) + _COLLUSION * left_out, 1.0)
             stopping.monitor(gap)
             progress.record(self._objective, gap)
             if gap <= stopping.target and (not rough or stopping.target > 1e-5):
