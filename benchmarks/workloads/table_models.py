@@ -13,7 +13,7 @@ import numpy as np
 
 import separatrix as sx
 from benchmarks import files
-from benchmarks.data import Data
+from benchmarks.data import Data, simulated
 from benchmarks.scripts import command, script
 from benchmarks.workload import Agreement, Contender, Workload
 
@@ -93,6 +93,38 @@ def frame_scoring(name: str, kind: str, rows: int, new: int) -> Workload:
         peer = side("scikit-learn, oneDAL", onedal, their_answers, "sklearnex.svm")
     accuracy = agreement(lambda data, answers: np.asarray(answers)[::1000], kind)
     return Workload("Scoring a table", name, files.loans(rows, new), ours, [peer], accuracy)
+
+
+def number_scoring(library: str, columns: int, new: int) -> Workload:
+    """A frame of nothing but numbers, which scikit-learn takes as one array."""
+
+    def frame(X: Any, **more: Any) -> Any:
+        named = {f"x{j}": column.copy() for j, column in enumerate(X.T)}
+        return resolve_name(f"{library}.DataFrame")(named | more)
+
+    def our_fit(data: Data) -> tuple[Any, Any]:
+        return sx.logistic("y ~ .", frame(data.X, y=data.y)), frame(data.new)
+
+    def their_fit(data: Data) -> tuple[Any, Any]:
+        from sklearn.linear_model import LogisticRegression
+        from sklearn.pipeline import make_pipeline
+        from sklearn.preprocessing import StandardScaler
+
+        estimator = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-10)
+        pipeline = make_pipeline(StandardScaler(), estimator)
+        return pipeline.fit(frame(data.X), data.y), frame(data.new)
+
+    def our_job(ready: tuple[Any, Any], tol: float | None) -> Any:
+        return ready[0].predict(ready[1])["probability"]
+
+    return Workload(
+        "Scoring a table",
+        f"{library} frame of numbers, {new:,} x {columns}",
+        simulated(5000, columns, new=new),
+        Contender("separatrix", our_job, our_fit, (*IMPORTS, "separatrix.logistic")),
+        [Contender("scikit-learn", lambda ready, tol: their_answers(*ready), their_fit, IMPORTS)],
+        agreement(lambda data, answers: np.asarray(answers)[::100], "logistic"),
+    )
 
 
 def write_scores(ready: Data, tol: float | None) -> None:
@@ -196,6 +228,8 @@ WORKLOADS = [
     frame_scoring("pandas frame, one row", "logistic", 20_000, 1),
     frame_scoring("pandas frame, 1,000,000 rows", "logistic", 20_000, 1_000_000),
     frame_scoring("pandas frame, SVM, 100,000 rows", "svm", 5000, 100_000),
+    number_scoring("pandas", 200, 10_000),
+    number_scoring("polars", 30, 200_000),
     file_scoring(3_000_000),
     command_scoring(100),
     command_scoring(1_000_000),

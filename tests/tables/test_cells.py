@@ -1,5 +1,7 @@
 """Long columns of neat amounts and dates take a shortcut, which must change no reading."""
 
+from itertools import product
+
 import polars as pl
 import pytest
 from hypothesis import given, settings
@@ -44,3 +46,15 @@ def test_amounts(digits, dress, stray, has_comma):
 def test_dates(texts):
     quick, plain = both_ways(lambda text: cells.days(text, None), texts)
     assert quick == plain
+
+
+PIECES = ("a", "e", "Q", "kr", "USD", "R", "inf", "May", "Mon", "1", "20", "2024", " ", "-", "_")
+
+
+def test_nothing_that_passes_for_a_name_is_an_amount_or_a_date():
+    texts = ["".join(parts) for n in range(1, 5) for parts in product(PIECES, repeat=n)]
+    texts += ["May 1 2024", "Mon 1-May-20", "Infinity"]
+    names = pl.Series([text for text in texts if cells.are_names([text])])
+    assert {"Q1", "a1e20", "May 2024", "Q-1"} <= set(names)
+    assert not cells.numbers(names, cells.Notation()).count()
+    assert not names.str.contains(cells.DATE_SHAPE).any()

@@ -1,7 +1,8 @@
-"""Many short columns are read in blocks, which must give what reading each alone gives."""
+"""Many columns are read in blocks, which must give what reading each alone gives."""
 
 import io
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -9,13 +10,17 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import softmax
 
+import separatrix as sx
 from separatrix.errors import DataError
 from separatrix.tables import columns, delimited
+from separatrix.tables.cells import Notation
 from separatrix.tables.dataset import encode_batches, prepare
 from separatrix.tables.options import Reading
 from separatrix.tables.sources import open_table
+from separatrix.tables.table import Places
 
 ODD_CELLS = (
     *("", "NA", "nan", "none", "?", "inf", "1e999", "007", " 007", " 4", "0", "+3", "-999"),
@@ -87,6 +92,66 @@ def test_frames_keep_each_column_under_its_own_name(kind, library):
     assert "'x7' has infinity" in outcome(lambda: library(frame), {})
 
 
+def test_no_mixture_of_number_types_costs_a_digit():
+    extremes = {
+        kind: [kind.max(), kind.min()] for kind in columns._NUMBER_TYPES if kind.is_integer()
+    }
+    extremes |= {kind: [pl.lit(0.1, kind)] * 2 for kind in (pl.Float32, pl.Float64)}
+    frame = pl.select(
+        pl.concat([*ends, pl.lit(None, kind)]).alias(str(kind)) for kind, ends in extremes.items()
+    )
+    reader = columns.ColumnReader(Reading(), Notation(), Places())
+    for names in [*combinations(frame.columns, 2), *combinations(frame.columns, 3)]:
+        block = reader.plain_block(frame, {name: name for name in names})
+        for name in names:
+            assert_array_equal(block[name], frame[name].cast(pl.Float64))
+
+
+@pytest.mark.parametrize("n_rows", [40, 700, 25_000])
+@pytest.mark.parametrize("missing", ["drop", "impute"])
+@pytest.mark.parametrize(
+    "library",
+    [
+        lambda frame: pd.DataFrame(np.ascontiguousarray(frame), columns=frame.columns, copy=False),
+        lambda frame: frame[frame.columns[::-1]].assign(other="text", more=1.5),
+        lambda frame: pl.from_pandas(frame[frame.columns[::-1]]),
+        lambda frame: frame.copy(),
+    ],
+)
+def test_a_frame_of_numbers_is_scored_by_name_with_a_note_for_each_bad_cell(
+    n_rows, missing, library
+):
+    rng = np.random.default_rng(6)
+    values = rng.normal(size=(n_rows, 12))
+    frame = pd.DataFrame(values, columns=[f"x {j}" for j in range(10)] + ["*", "^x.*$"])
+    model = sx.logistic("y ~ .", frame.assign(y=np.arange(n_rows) % 3), C=1, missing=missing)
+    notes = {}
+
+    def check():
+        scored = model.predict(library(frame))
+        found = np.column_stack([scored[f"probability_{k}"] for k in range(3)])
+        expected = softmax(values @ model.estimator.coef_.T + model.estimator.intercept_, axis=1)
+        expected[list(notes)] = np.nan
+        assert_allclose(found, expected, rtol=1e-12)
+        assert {i: n for i, n in enumerate(scored["note"]) if isinstance(n, str)} == notes
+
+    check()
+    frame.iloc[3, [4, 7]] = np.nan
+    values[3, [4, 7]] = np.median(values[:, [4, 7]], axis=0)
+    notes |= {3: "missing value in x 4"} if missing == "drop" else {}
+    check()
+    frame.iloc[5, 2] = -np.inf
+    notes[5] = "x 2 is not a number: -inf"
+    check()
+
+
+def test_long_results_have_the_types_of_short_ones():
+    frame = pd.DataFrame({"x": np.arange(3000.0) % 7, "y": ["no", "yes"] * 1500}, index=[1] * 3000)
+    model = sx.logistic("y ~ x", frame)
+    for rows in (frame, frame.assign(x=frame["x"].replace(2, np.nan))):
+        pd.testing.assert_frame_equal(model.predict(rows)[:10], model.predict(rows[:10]))
+
+
 def test_a_wide_table_is_screened_column_by_column():
     values = np.random.default_rng(2).integers(0, 30, (60, 400)).astype(float)
     frame = pd.DataFrame(values).add_prefix("x").assign(y=[0, 1] * 30)
@@ -129,5 +194,5 @@ def test_only_columns_that_call_for_judgement_are_left_out_of_the_block():
     with open_table(text_file(changes, ",")(), Reading()) as table:
         batch = table.read(table.columns)
     reader = columns.ColumnReader(Reading(), table.notation, batch.places)
-    found, _ = reader.plain_block(batch.frame, table.columns)
+    found = reader.plain_block(batch.frame, {name: name for name in table.columns})
     assert set(table.columns) - set(found) == {"x2", "x3", "x4"}

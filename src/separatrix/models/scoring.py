@@ -6,7 +6,9 @@ import numpy as np
 import polars as pl
 from scipy import special
 
+from separatrix.estimators.linear import highest
 from separatrix.estimators.logistic import LogisticRegression
+from separatrix.estimators.probability import class_probabilities
 from separatrix.linalg.arrays import Floats, Ints
 from separatrix.tables.encoding import Design
 from separatrix.tables.response import Response
@@ -26,11 +28,13 @@ def decide(
 
 def classify(estimator: Any, scores: Floats, cut: float | None) -> tuple[Ints, Floats]:
     """`cut` is a threshold to use in place of the estimator's own."""
-    values = scores
-    if gives_probabilities(estimator):
-        values = special.expit(scores) if scores.ndim == 1 else special.softmax(scores, axis=1)
+    is_probable = gives_probabilities(estimator)
     if scores.ndim == 2:
-        return scores.argmax(axis=1), values
+        lines = np.ascontiguousarray(scores.T)  # NumPy is slow along many short rows.
+        return highest(lines).astype(np.intp), class_probabilities(
+            lines
+        ).T if is_probable else scores
+    values = special.expit(scores) if is_probable else scores
     if cut is None and isinstance(estimator, LogisticRegression):
         cut = estimator.threshold
     is_event = scores > 0 if cut is None else values >= cut
@@ -56,6 +60,8 @@ def score(estimator: Any, response: Response, design: Design, cut: float | None)
             estimator, X, None if design.offset is None else design.offset[rows], cut
         )
         values[:, rows] = found.T
-    prediction = response.labels[codes].scatter(np.flatnonzero(skipped), None)
+    prediction = response.labels[codes]
+    if skipped.any():
+        prediction = prediction.scatter(np.flatnonzero(skipped), None)
     numbers = (pl.Series(column, nan_to_null=True) for column in values)
     return pl.DataFrame(dict(zip(names, [prediction, *numbers, design.notes.text], strict=True)))

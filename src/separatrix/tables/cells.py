@@ -4,7 +4,7 @@ Each reader takes a column of text and gives null wherever a cell is not what it
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -27,6 +27,8 @@ _CURRENCY = (
     r"(?:(?:US|CA|AU|NZ|HK|[ACRS])?\$|[€£¥₹₩₽₺₪฿]|\b(?:USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD"
     r"|SEK|NOK|DKK|PLN|CZK|HUF|BRL|MXN|ZAR|kr|zł|Kč|Ft|Fr)\b\.?)"
 )
+#: A name such as Q1, B2B or Group 3. Dates that start with a letter have two numbers and a space.
+_NAME = re.compile(r"(?a)(?!(?i:inf(inity)?) *$)[A-Za-z]([\w-]*|[A-Za-z_ -]*\d*)")
 #: The commonest ways to write an amount and a date, which need none of the slower clean-up.
 _NEAT_AMOUNTS = {
     **{sign: f"^-?[{sign}][0-9.,]+$" for sign in "$€£"},
@@ -106,6 +108,11 @@ def are_markers(text: pl.Series) -> pl.Series:
 
 def has_digits(texts: Iterable[str]) -> bool:
     return _DIGIT.search("".join(texts)) is not None
+
+
+def are_names(texts: Sequence[str]) -> bool:
+    """Whether it is plain that none is an amount or a date, which is slow to find by trying."""
+    return all(map(_NAME.fullmatch, texts)) and not re.search(_CURRENCY, "\n".join(texts))
 
 
 def plain_numbers(text: pl.Series, notation: Notation) -> pl.Series | None:

@@ -1,6 +1,5 @@
 """What a training column held, and any other table's column read in the same way."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
@@ -11,27 +10,23 @@ import polars as pl
 
 from separatrix.errors import DataError
 from separatrix.linalg import pool
-from separatrix.linalg.arrays import Floats
+from separatrix.linalg.arrays import Bools, Floats
 from separatrix.tables import cells, doubts, spellings
 from separatrix.tables.account import quoted
 from separatrix.tables.cells import AmbiguousCell, Notation
 from separatrix.tables.notes import Notes
 from separatrix.tables.options import Reading, option
 from separatrix.tables.table import SHORT, Places, each_column
-from separatrix.tables.values import Categories, Truths, Values, as_categories
+from separatrix.tables.values import Block, Categories, Truths, Values, as_categories
 
 Kind = Literal["number", "date", "logical", "text", "pairs"]
-_FEWEST_IN_A_BLOCK = 10
+_FEWEST_IN_A_BLOCK = 2
+_FEWEST_TEXTS_IN_A_BLOCK = 10
 _BLOCK_CELLS = 1 << 17
-_BLOCK_TYPES = {
-    pl.String,
-    pl.Float64,
-    pl.Float32,
-    pl.Int64,
-    pl.Int32,
-    pl.UInt32,
-    pl.UInt16,
-    pl.UInt8,
+#: polars brings any mixture of these to one type with no more rounding than float64 has.
+_NUMBER_TYPES = {
+    *(pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.Int16, pl.Int8),
+    *(pl.UInt32, pl.UInt16, pl.UInt8),
 }
 
 
@@ -63,7 +58,7 @@ class ColumnReader:
 
     def read_all(
         self, columns: Iterable[Column], frame: pl.DataFrame, source: Mapping[str, str]
-    ) -> tuple[dict[str, Values], Notes]:
+    ) -> tuple[Mapping[str, Values], Notes]:
         """`read` each column. `source` has what the frame calls them."""
         by_name = {column.name: column for column in columns}
 
@@ -72,47 +67,50 @@ class ColumnReader:
             return self.read(by_name[name], frame[source[name]], own), own
 
         numeric = [name for name, c in by_name.items() if c.kind == "number" and c.unit != "%"]
-        plain = dict(zip(*self.plain_block(frame, [source[n] for n in numeric]), strict=True))
-        inputs = dict.fromkeys(by_name) | {name: plain.get(source[name]) for name in numeric}
-        rest, notes = [name for name in inputs if inputs[name] is None], Notes(frame.height)
+        plain = self.plain_block(frame, {name: source[name] for name in numeric})
+        notes = Notes(frame.height)
+        if len(plain) == len(by_name):
+            return plain, notes
+        inputs: dict[str, Values] = dict.fromkeys(by_name)
+        inputs.update(plain)
+        rest = [name for name in inputs if inputs[name] is None]
         for name, found in zip(rest, each_column(read, rest, frame.height), strict=True):
             inputs[name] = found[0]
             notes.extend(found[1])
         return inputs, notes
 
-    def plain_block(self, frame: pl.DataFrame, names: Sequence[str]) -> tuple[list[str], Floats]:
-        """Of many short columns, those that hold only ordinary numbers and gaps, read at once.
+    def plain_block(self, frame: pl.DataFrame, source: Mapping[str, str]) -> Block:
+        """The columns that hold only ordinary numbers and gaps, read at once.
 
-        The array has a row for each. Any cell that calls for judgement leaves its column out.
+        Any cell that calls for judgement leaves its column out. `source` has the frame's names.
         """
-        if len(names) < _FEWEST_IN_A_BLOCK or not 0 < frame.height < SHORT:
-            return [], np.empty((0, frame.height))
-        wanted, alike = set(names), defaultdict(list)
-        for name, dtype in zip(frame.columns, frame.dtypes, strict=True):
-            if name in wanted and type(dtype) in _BLOCK_TYPES:
-                alike[type(dtype)].append(name)
-        pieces = (
-            frame[columns[start:stop]]
-            for columns in alike.values()
-            for start, stop in pool.spans(len(columns), _BLOCK_CELLS // frame.height)
-        )
-        found, blocks = list[str](), list[Floats]([np.empty((0, frame.height))])
-        for plain, block in pool.run(self._plain_among, pieces):
-            found += plain
-            blocks.append(block)
-        return found, self._without_na_numbers(np.concatenate(blocks))
+        parts: list[tuple[Sequence[str], Floats]] = []
+        array: Floats
+        if len(source) >= _FEWEST_IN_A_BLOCK and frame.height:
+            types = dict(zip(frame.columns, map(type, frame.dtypes), strict=True))
+            numbers = {c: name for name, c in source.items() if types[c] in _NUMBER_TYPES}
+            texts = {c: name for name, c in source.items() if types[c] is pl.String}
+            if numbers:  # This copies nothing if the columns lie side by side, as pandas has them.
+                array = frame[list(numbers)].to_numpy().T.astype(np.float64, copy=False)
+                parts.append((list(numbers.values()), array))
+            if len(texts) >= _FEWEST_TEXTS_IN_A_BLOCK and frame.height < SHORT:
+                spans = pool.spans(len(texts), _BLOCK_CELLS // frame.height)
+                columns = list(texts)
+                pieces = (frame[columns[start:stop]] for start, stop in spans)
+                for found, array in pool.run(self._plain_texts, pieces):
+                    parts.append(([texts[column] for column in found], array))
+        if not parts:
+            return Block([], np.empty((0, frame.height)), np.empty(0, bool))
+        names = [name for some, _ in parts for name in some]
+        array = np.concatenate([array for _, array in parts]) if parts[1:] else parts[0][1]
+        return _without_infinities(names, self._without_na_numbers(array))
 
-    def _plain_among(self, alike: pl.DataFrame) -> tuple[Iterable[str], Floats]:
-        block: Any
-        is_odd: Any
-        if alike.to_series().dtype == pl.String:
-            text = pl.concat(alike.get_columns(), rechunk=True)
-            read = cells.numbers_and_oddities(text, self.notation)
-            block, is_odd = (each.reshape(alike.width, -1) for each in read)
-        else:
-            block, is_odd = alike.to_numpy().T.astype(np.float64, copy=False), False
-        is_plain = ~(np.isinf(block) | is_odd).any(axis=1)
-        return compress(alike.columns, is_plain.tolist()), block[is_plain]
+    def _plain_texts(self, texts: pl.DataFrame) -> tuple[Iterable[str], Floats]:
+        text = pl.concat(texts.get_columns(), rechunk=True)
+        numbers, is_odd = cells.numbers_and_oddities(text, self.notation)
+        is_plain: Any = ~is_odd.reshape(texts.width, -1).any(axis=1)
+        array = numbers.reshape(texts.width, -1)[is_plain]
+        return compress(texts.columns, is_plain.tolist()), array
 
     def read(self, column: Column, raw: pl.Series, notes: Notes) -> Values:
         """Read new rows as the training column was read. Rows that cannot be get a note."""
@@ -220,6 +218,16 @@ class ColumnReader:
             f"Column {quoted(name)} is ambiguous: {quoted(doubt.cell)} could be {doubt.readings}. "
             f"Say which, with {choices}."
         )
+
+
+def _without_infinities(names: Sequence[str], array: Floats) -> Block:
+    with np.errstate(all="ignore"):
+        is_suspect: Bools = ~np.isfinite(np.einsum("ij->i", array))  # Twice as fast as `sum`.
+    infinite = [row for row in np.flatnonzero(is_suspect) if np.isinf(array[row]).any()]
+    if not infinite:
+        return Block(names, array, is_suspect)
+    kept = np.delete(np.arange(len(names)), infinite)
+    return Block([names[row] for row in kept.tolist()], array[kept], is_suspect[kept])
 
 
 def _note_other_units(

@@ -179,8 +179,9 @@ def _read_columns(
 
     def read(name: str) -> Remark | tuple[Column, Values, list[Remark]]:
         remarks: list[Remark] = []
+        values: Values
         if name in plain:
-            column, values = plain[name]
+            column, values = plain[name], block[name]
         else:
             raw, own = batch.frame[source[name]].alias(name), replace(reader, remarks=remarks)
             is_words = name in optional and not census and own.glance(raw) == "text"
@@ -197,14 +198,15 @@ def _read_columns(
             column = replace(column, spellings=values.levels)
         return column, values, remarks
 
-    plain = reader.infer_plain(batch.frame, {n: c for n, c in source.items() if n not in labels})
-    settled = set(screening.above_suspicion({n: values for n, (_, values) in plain.items()}))
+    unlabelled = {name: column for name, column in source.items() if name not in labels}
+    plain, block = reader.infer_plain(batch.frame, unlabelled)
+    settled = set(screening.above_suspicion(block))
     rest = [name for name in source if census or name not in settled]
     outcomes = dict(zip(rest, each_column(read, rest, batch.frame.height), strict=True))
     columns, inputs, left_out = {}, {}, []
     for name in source:
         if (found := outcomes.get(name)) is None:
-            columns[name], inputs[name] = plain[name]
+            columns[name], inputs[name] = plain[name], block[name]
         elif isinstance(found, Remark):
             left_out.append(found)
         else:

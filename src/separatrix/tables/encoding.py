@@ -20,11 +20,11 @@ from separatrix.tables.expressions import evaluate, evaluate_numbers
 from separatrix.tables.formula import Formula, Variable, categorical_columns, columns_of, expand
 from separatrix.tables.notes import Notes
 from separatrix.tables.values import (
+    Block,
     Categories,
     Values,
     filled,
     finite_columns,
-    gaps_in,
     is_missing,
     typical_value,
 )
@@ -150,6 +150,11 @@ class Encoding:
         is_plain = [coding.levels is None and variable.is_column for variable, coding in pairs]
         return [len(term.parts) == 1 and is_plain[term.parts[0][0]] for term in self.terms]
 
+    @cached_property
+    def _verbatim(self) -> list[str] | None:
+        """The table's columns that make up the matrix, if nothing has to be done to any."""
+        return self.names if all(self._are_plain) and not self.formula.offsets else None
+
     def measured(self, X: Features) -> Bools:
         """Which columns hold measurements, and not indicators of a category."""
         mask = np.zeros(self.width, bool)
@@ -163,10 +168,17 @@ class Encoding:
         if self.indices is not None:
             return Design(_between(inputs[self.columns[0].name], *self.indices), None, notes)
 
-        inputs = {column.name: filled(inputs[column.name], column.fill) for column in self.columns}
         finite = finite_columns(inputs)
-        for name, gaps in gaps_in(inputs, finite).items():
-            notes.add(gaps, f"missing value in {name}")
+        fills = {
+            c.name: c.fill for c in self.columns if c.fill is not None and c.name not in finite
+        }
+        if fills:
+            inputs = {**inputs, **{name: filled(inputs[name], fills[name]) for name in fills}}
+        for column in self.columns:
+            if column.name not in finite:
+                notes.add(is_missing(inputs[column.name]), f"missing value in {column.name}")
+        if isinstance(inputs, Block) and inputs.names == self._verbatim:
+            return Design(inputs.array.T, None, notes)
         slots: list[Slot] = []
         with np.errstate(all="ignore"):
             coded = [

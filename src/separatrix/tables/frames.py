@@ -19,7 +19,8 @@ from separatrix.tables.options import Reading
 from separatrix.tables.table import SHORT, Batch, Places, Table
 
 _BATCH_CELLS = 1 << 22
-_FEW_COLUMNS = 10
+_FEW_COLUMNS = 4
+_FEW_ROWS = 300
 
 
 def open_frame(data: Any, reading: Reading, name: str = FRAME) -> Table:
@@ -34,15 +35,21 @@ def open_frame(data: Any, reading: Reading, name: str = FRAME) -> Table:
             return _pandas_columns(rows, names)
 
     else:
-        # Some programs write Parquet's text as bytes.
-        frame = _as_polars(data).cast({pl.Binary: pl.String})
-        labels = frame.collect_schema().names()
-        n_rows = frame.select(pl.len()).collect().item()
+        frame = _as_polars(data)
+        if isinstance(frame, pl.DataFrame):
+            labels, n_rows = frame.columns, frame.height
+        else:
+            labels, n_rows = frame.collect_schema().names(), frame.select(pl.len()).collect().item()
 
         def part(names: Mapping[int, str], start: int, size: int) -> pl.DataFrame:
-            rows = frame.select(pl.nth(list(names))).slice(start, size).collect()
+            if isinstance(frame, pl.DataFrame):  # A query costs more than reading a small frame.
+                rows = frame[[labels[j] for j in names]].slice(start, size)
+            else:
+                rows = frame.select(pl.nth(list(names))).slice(start, size).collect()
             rows.columns = list(names.values())
-            return rows
+            # Some programs write Parquet's text as bytes.
+            has_bytes = pl.Binary in set(map(type, rows.dtypes))
+            return rows.cast({pl.Binary: pl.String}) if has_bytes else rows
 
     columns, repeated = layout.name_columns(labels)
     position = {column: j for j, column in enumerate(columns)}
@@ -82,9 +89,9 @@ def partition_batch(rows: Any, number: int, names: Sequence[str]) -> Batch:
     return Batch(frame, Places(within=f"partition {number}"))
 
 
-def _as_polars(data: Any) -> pl.LazyFrame:
+def _as_polars(data: Any) -> pl.DataFrame | pl.LazyFrame:
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
-        return data.lazy()
+        return data
     is_records = isinstance(data, list) and all(isinstance(row, Mapping) for row in data)
     is_structured = isinstance(data, np.ndarray) and data.dtype.names is not None
     if (
@@ -94,7 +101,7 @@ def _as_polars(data: Any) -> pl.LazyFrame:
         or (hasattr(data, "__arrow_c_stream__") and not is_pandas_series(data))
     ):
         try:
-            return pl.DataFrame(data, strict=False, infer_schema_length=None).lazy()
+            return pl.DataFrame(data, strict=False, infer_schema_length=None)
         except (pl.exceptions.PolarsError, TypeError) as error:
             raise DataError(f"The data is not a table of named columns: {error}") from None
     raise DataError(
@@ -104,16 +111,19 @@ def _as_polars(data: Any) -> pl.LazyFrame:
 
 
 def _pandas_columns(rows: Any, names: Mapping[int, str]) -> pl.DataFrame:
-    """The columns at these positions. Many short ones of one type of number go as one array."""
+    """The columns at these positions. Many of one type of number go as one array."""
     alike = defaultdict(list)
-    is_wide = 0 < len(rows) < SHORT and len(names) > _FEW_COLUMNS
+    is_wide = len(rows) > 0 and len(names) > _FEW_COLUMNS
     for j, dtype in enumerate(rows.dtypes.tolist() if is_wide else ()):
         if j in names and isinstance(dtype, np.dtype) and dtype.kind in "iuf":
             alike[dtype].append(j)
     parts, rest = [], dict(names)
     for positions in (each for each in alike.values() if len(each) > _FEW_COLUMNS):
-        cells = pl.Series(np.ascontiguousarray(rows.iloc[:, positions].to_numpy()))
-        parts.append(cells.arr.to_struct([rest.pop(j) for j in positions]).struct.unnest())
+        alone = len(positions) == rows.shape[1]
+        cells = (rows if alone else rows.take(positions, axis=1)).to_numpy()
+        parts.append(_from_array(cells, [rest.pop(j) for j in positions]))
+    if len(parts) == 1 and not rest:
+        return parts[0][list(names.values())]
     # Taking each column by its position costs more than walking past a few others.
     every = [column for _, column in rows.items()] if 3 * len(rest) > rows.shape[1] else None
     singles = {rest[j]: _from_pandas(every[j] if every else rows.iloc[:, j]) for j in rest}
@@ -121,6 +131,13 @@ def _pandas_columns(rows: Any, names: Mapping[int, str]) -> pl.DataFrame:
     for block in parts:
         frame = block.hstack(frame)
     return frame[list(names.values())] if parts else frame
+
+
+def _from_array(cells: np.ndarray, names: Sequence[str]) -> pl.DataFrame:
+    if len(cells) < _FEW_ROWS:  # Copying them is then quicker than a call for each column.
+        return pl.Series(np.ascontiguousarray(cells)).arr.to_struct(names).struct.unnest()
+    flat, n_rows = pl.Series(cells.ravel("F")), len(cells)
+    return pl.DataFrame([flat.slice(j * n_rows, n_rows).alias(n) for j, n in enumerate(names)])
 
 
 def _from_pandas(column: Any) -> pl.Series:
@@ -137,6 +154,8 @@ def _from_pandas(column: Any) -> pl.Series:
         values = pl.Series(known).cast(kinds[dtype.kind])
         return values.scatter(np.flatnonzero(column.isna()), None)
     is_declared = dtype.name == "category"
+    if dtype.name in ("str", "string") and _is_arrow(dtype) and len(column):
+        return pl.Series(column.array.__arrow_array__())
     if dtype.name in ("str", "string") and len(column) < SHORT:
         cells = [cell if isinstance(cell, str) else None for cell in np.asarray(column).tolist()]
         return pl.Series(cells, dtype=pl.String)
@@ -152,6 +171,10 @@ def _from_pandas(column: Any) -> pl.Series:
     texts = [number_text(v) if isinstance(v, float) else str(v) for v in distinct]
     values = pl.Series([*texts, None], dtype=pl.String).gather(np.asarray(codes, np.int64))
     return values.cast(pl.Enum(list(dict.fromkeys(texts)))) if is_declared else values
+
+
+def _is_arrow(dtype: Any) -> bool:
+    return getattr(dtype, "storage", None) == "pyarrow"
 
 
 def reject_other_order(data: Any, *columns: Any) -> None:
@@ -181,8 +204,20 @@ def like(data: Any, result: pl.DataFrame, n_kept: int = 0) -> Any:
     names = layout.name_columns([str(label) for label in data.columns])[0] if n_kept else []
     columns = {name: data.iloc[:, names.index(name)].array for name in result.columns[:n_kept]}
     for column in result.get_columns()[n_kept:]:
-        columns[column.name] = column.to_numpy()
-        if column.has_nulls() and (column.dtype == pl.Boolean or column.dtype.is_integer()):
-            nullable = "boolean" if column.dtype == pl.Boolean else "Int64"
-            columns[column.name] = pd.array(column.to_list(), dtype=nullable)
+        columns[column.name] = _to_pandas(column, data.index)
     return pd.DataFrame(columns, index=data.index)
+
+
+def _to_pandas(column: pl.Series, index: Any) -> Any:
+    import pandas as pd
+
+    if column.has_nulls() and (column.dtype == pl.Boolean or column.dtype.is_integer()):
+        nullable = "boolean" if column.dtype == pl.Boolean else "Int64"
+        return pd.array(column.to_list(), dtype=nullable)
+    if column.dtype == pl.String and len(column) >= SHORT:
+        # pandas would look at a Python object for each row.
+        if not column.count():
+            return pd.Series(np.empty(len(column), object), index, dtype=object, copy=False)
+        if _is_arrow(text := pd.Series([""]).dtype):
+            return pd.array(column.to_arrow(), dtype=text)
+    return column.to_numpy()

@@ -76,6 +76,9 @@ def header_cells(rows: Grid, header: int) -> list[str]:
 
 def name_columns(cells: Sequence[str]) -> tuple[list[str], frozenset[str]]:
     """Give every column a name of its own. Also return the names that came more than once."""
+    are_tidy = all(map(str.isidentifier, cells)) and "".join(cells).isascii()
+    if are_tidy and len(set(cells)) == len(cells):
+        return list(cells), frozenset()
     names = [
         unicodedata.normalize("NFC", " ".join(cell.split())) or f"{UNNAMED}{position + 1}"
         for position, cell in enumerate(cells)

@@ -31,14 +31,16 @@ _WHOLE_FILE_BYTES = 1 << 26
 def is_better_spread(data: Any, table: Table) -> bool:
     if cluster.is_dask(data) or (cluster.was_named() and table.formula is None):
         return True
+    if not (cells := _cells(data, table)):
+        return False
     limit = _CLUSTER_CELLS if cluster.client() else memory_allowed() / (2 * _BYTES_PER_CELL)
-    return _cells(data, table) > limit
+    return cells > limit
 
 
 def require_room(data: Any, table: Table) -> None:
     """For work that cannot do without all the rows. A formula may use few of the columns."""
     cells = len(data) * len(table.columns) if cluster.is_dask(data) else _cells(data, table)
-    if 8 * cells > memory_allowed():
+    if cells and 8 * cells > memory_allowed():
         raise DataError(
             f"{table.name} has about {cells:,.0f} cells, which is too many for this machine's "
             "memory. A kernel SVM, a budget, an SVM's probabilities, cross-validation and a device "

@@ -17,8 +17,8 @@ from separatrix.tables.columns import Column, ColumnReader, Kind, as_floats
 from separatrix.tables.grammar import written_name
 from separatrix.tables.options import option
 from separatrix.tables.screening import Counts
-from separatrix.tables.table import SHORT
-from separatrix.tables.values import Categories, Truths, Values
+from separatrix.tables.table import LONG, SHORT
+from separatrix.tables.values import Block, Categories, Truths, Values
 
 _TRUTHS = {"true": 1.0, "false": 0.0}
 # Digits that a float would not give back: leading zeros, or too many.
@@ -72,15 +72,12 @@ class ColumnRecogniser(ColumnReader):
 
     def infer_plain(
         self, frame: pl.DataFrame, source: Mapping[str, str]
-    ) -> dict[str, tuple[Column, Values]]:
+    ) -> tuple[dict[str, Column], Block]:
         """As `infer`, for the columns that `plain_block` reads. `source` has the frame's names."""
-        found, block = self.plain_block(frame, list(source.values()))
-        rows, largest = {column: row for row, column in enumerate(found)}, _largest(block).tolist()
-        return {
-            name: (self._number_column(name, largest[row]), block[row])
-            for name, column in source.items()
-            if (row := rows.get(column)) is not None
-        }
+        # A fit holds all its rows at once, so long columns are not worth a copy.
+        block = self.plain_block(frame, source if frame.height < LONG else {})
+        sizes = zip(block, _largest(block.array).tolist(), strict=True)
+        return {name: self._number_column(name, size) for name, size in sizes}, block
 
     def _number_column(self, name: str, largest: float, unit: str | None = None) -> Column:
         magnitude = math.ceil(math.log10(largest))
@@ -90,7 +87,8 @@ class ColumnRecogniser(ColumnReader):
         """What a long column of ever-changing text seems to hold. Listing its values is slow."""
         if raw.dtype != pl.String or len(raw) < SHORT:
             return None
-        sample = [cell for cell in raw.gather_every(len(raw) // 200).to_list() if cell is not None]
+        spaced = raw[np.arange(0, len(raw), len(raw) // 200)]
+        sample = [cell for cell in spaced.to_list() if cell is not None]
         if len(sample) < 50 or len(set(sample)) < 0.75 * len(sample):
             return None
         try:
@@ -116,7 +114,7 @@ class ColumnRecogniser(ColumnReader):
         if words and all(word.lower() in _TRUTHS for word in words):
             truths = np.array([_TRUTHS.get(level.lower(), np.nan) for level in levels])
             return Column(name, "logical"), Truths(_by_row(truths, categories))
-        if not cells.has_digits(words):
+        if not cells.has_digits(words) or (not self.reading.date_format and cells.are_names(words)):
             return Column(name, "text"), categories
         return self._infer_with_digits(name, categories, is_marker, as_labels)
 
@@ -203,7 +201,8 @@ class ColumnRecogniser(ColumnReader):
 
 
 def _largest(values: np.ndarray) -> Any:
-    return np.fmax.reduce(np.abs(values), axis=-1, initial=1.0)
+    lowest = np.fmin.reduce(values, axis=-1, initial=-1.0)
+    return np.maximum(np.fmax.reduce(values, axis=-1, initial=1.0), -lowest)
 
 
 def _by_row(by_level: np.ndarray, categories: Categories) -> np.ndarray:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -93,7 +94,7 @@ class Response:
         lookup = np.array([1, *[0] * len(self.others), -1])
         return lookup[as_categories(values).codes_in([self.classes[1], *self.others])]
 
-    @property
+    @cached_property
     def labels(self) -> pl.Series:
         """The classes in the data's own type."""
         text = pl.Series(self.classes, dtype=pl.String)

@@ -2,8 +2,9 @@
 
 import math
 import re
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -15,6 +16,7 @@ from separatrix.tables.cells import number_text
 from separatrix.tables.layout import UNNAMED
 from separatrix.tables.table import Places
 from separatrix.tables.values import (
+    Block,
     Categories,
     Truths,
     Values,
@@ -57,16 +59,17 @@ def reason_to_leave_out(
     return Remark(name, "row_counter", "a row counter") if is_counter else None
 
 
-def above_suspicion(inputs: Mapping[str, Values]) -> list[str]:
+def above_suspicion(block: Block) -> Iterable[str]:
     """Columns of numbers for which `reason_to_leave_out` can find nothing, found many at a time."""
-
-    def test(block: Floats) -> Bools:
-        n_known = block.shape[1] - np.isnan(block).sum(axis=1)
-        has_repeats = np.fmax.reduce(block, axis=1) - np.fmin.reduce(block, axis=1) < n_known - 1
-        has_fractions = (block > np.floor(block)).any(axis=1)
-        return (2 * n_known >= block.shape[1]) & (has_fractions | has_repeats)
-
-    return numbers_where(test, inputs)
+    array, n_rows = block.array, block.array.shape[1]
+    n_known = np.full(len(block), n_rows)
+    n_known[block.may_have_gaps] -= np.isnan(array[block.may_have_gaps]).sum(axis=1)
+    is_no_counter: Any = (array[:, :20] > np.floor(array[:, :20])).any(axis=1)
+    whole = array[~is_no_counter]
+    with np.errstate(over="ignore"):
+        span = np.fmax.reduce(whole, axis=1) - np.fmin.reduce(whole, axis=1)
+    is_no_counter[~is_no_counter] = span < n_known[~is_no_counter] - 1
+    return compress(block, ((2 * n_known >= n_rows) & is_no_counter).tolist())
 
 
 def reason_to_leave_out_words(name: str, text: pl.Series) -> Remark | None:

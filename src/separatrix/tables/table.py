@@ -22,6 +22,8 @@ Result = TypeVar("Result")
 
 #: With fewer rows than this, most of the time for a column goes on calls, not on cells.
 SHORT = 2000
+#: From this many rows, a column is worth a thread.
+LONG = 20_000
 _TOTAL = r"(?i)^\s*((grand |sub-?)?totals?|sum|summe|gesamt)\s*:?\s*$"
 _TOTAL_OR_MEAN = _TOTAL + r"|^\s*(average|mean)\s*:?\s*$"
 
@@ -160,7 +162,7 @@ def compact(frame: pl.DataFrame, measured: Container[str]) -> pl.DataFrame:
 
 def each_column(task: Callable[[str], Result], names: Iterable[str], n_rows: int) -> list[Result]:
     """On several threads, if the columns are long. The first column at fault is the one named."""
-    if n_rows < 20_000:
+    if n_rows < LONG:
         return list(map(task, names))
 
     def attempt(name: str) -> Any:

@@ -37,7 +37,7 @@ class UsableRows:
     @classmethod
     def among(
         cls,
-        inputs: dict[str, Values],
+        inputs: Mapping[str, Values],
         is_read: Bools,
         formula: Formula,
         weights: Any,
@@ -60,7 +60,7 @@ class UsableRows:
             inputs = {name: values[positions] for name, values in inputs.items()}
             weight = None if weight is None else weight[positions]
         return cls(
-            inputs,
+            dict(inputs),
             weight,
             positions,
             n_complete,

@@ -1,6 +1,6 @@
 """A column once it has been read: numbers with NaN where missing, or categories."""
 
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
@@ -71,6 +71,26 @@ class Truths:
 Values: TypeAlias = Any
 
 
+class Block(Mapping[str, Floats]):
+    """Columns of numbers, with gaps but no infinity, as the rows of one array."""
+
+    def __init__(self, names: Sequence[str], array: Floats, may_have_gaps: Bools):
+        self.names, self.array, self.may_have_gaps = names, array, may_have_gaps
+
+    @cached_property
+    def _rows(self) -> dict[str, Floats]:
+        return dict(zip(self.names, self.array, strict=True))
+
+    def __getitem__(self, name: str) -> Floats:
+        return self._rows[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+
 def is_missing(values: Values) -> Bools:
     if isinstance(values, Categories):
         return values.codes == MISSING
@@ -94,12 +114,14 @@ def numbers_where(test: Callable[[Floats], Any], columns: Mapping[str, Values]) 
 
 def finite_columns(columns: Mapping[str, Values]) -> set[str]:
     """The columns of numbers with a finite sum, which therefore have no gap or infinity."""
+    if isinstance(columns, Block):
+        return set(compress(columns, (~columns.may_have_gaps).tolist()))
     return set(numbers_where(lambda block: np.isfinite(block.sum(axis=1)), columns))
 
 
 def gaps_in(columns: Mapping[str, Values], finite: Container[str]) -> dict[str, Bools]:
     """Where values are missing, for each column that has any. The `finite` ones have none."""
-    found = {name: is_missing(values) for name, values in columns.items() if name not in finite}
+    found = {name: is_missing(columns[name]) for name in columns if name not in finite}
     return {name: gaps for name, gaps in found.items() if gaps.any()}
 
 
