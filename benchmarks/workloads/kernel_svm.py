@@ -193,6 +193,8 @@ WORKLOADS = [
         storage="fortran"
     ),
     more("simulated, 5 classes", simulated(6000, 15, classes=5, signal=4), 1, 0.07, libsvm=True),
+    more("simulated, 30 small classes", simulated(900, 20, classes=30), 1, 0.05, libsvm=True),
+    more("simulated, 3 classes, 150 rows", simulated(150, 4, classes=3), 1, 0.25, libsvm=True),
     more("simulated, cubic kernel", curved(6000, 12), 1, 1 / 12, kernel="poly", coef0=1),
     more("simulated, 1,000 rows", curved(1000, 10), 1, 0.1, libsvm=True),
     more("simulated, 100 rows", SMALL, 1, 0.2, libsvm=True),

@@ -14,8 +14,10 @@ from separatrix.estimators.linear_svc import warn_no_hyperplane
 from separatrix.estimators.scaling import column_scaling
 from separatrix.estimators.svm_base import PairwiseSVM, per_pair
 from separatrix.estimators.svm_sample import Pair, Sample, class_pairs
-from separatrix.estimators.svm_spaces import Effort, PairFit, Space
+from separatrix.estimators.svm_small import fit_small_pairs
+from separatrix.estimators.svm_spaces import Effort, Fits, PairFit, Space
 from separatrix.linalg import pool
+from separatrix.linalg.arrays import Ints
 from separatrix.linalg.matrix import Matrix
 from separatrix.linalg.spread import Spread, each
 from separatrix.linalg.storage import as_matrix
@@ -187,6 +189,10 @@ class SVC(PairwiseSVM):
         self.margin_ = per_pair([1 / size if size else math.inf for size in sizes])
         self.n_iter_ = np.array([fit.steps for fit in fits])
         self._prepare_scorer()
+
+    def _fit_small_pairs(self, space: Space, sample: Sample, folds: Ints | None) -> Fits:
+        is_hard = math.isinf(self.C)
+        return {} if is_hard else fit_small_pairs(space, sample, float(self.C), self.tol, folds)
 
     def _fit_pair(
         self, space: Space, sample: Sample, pair: Pair, effort: Effort, start: PairFit | None

@@ -22,9 +22,17 @@ from separatrix.estimators.linear_svc import warn_no_hyperplane
 from separatrix.estimators.scaling import column_scaling
 from separatrix.estimators.svm_layout import by_row, copied_rows
 from separatrix.estimators.svm_sample import Pair, Sample, class_pairs
-from separatrix.estimators.svm_spaces import Effort, KernelSpace, LinearSpace, PairFit, Space
+from separatrix.estimators.svm_spaces import (
+    Effort,
+    Fits,
+    KernelSpace,
+    LinearSpace,
+    PairFit,
+    Space,
+    start_for,
+)
 from separatrix.linalg import devices, pool
-from separatrix.linalg.arrays import Features, Floats
+from separatrix.linalg.arrays import Features, Floats, Ints
 from separatrix.linalg.kernel_points import Kernel
 from separatrix.linalg.storage import as_matrix, compacted, narrowed, widened
 from separatrix.solvers.status import SMALL, Status
@@ -156,44 +164,58 @@ class PairwiseSVM(Classifier, ABC):
 
     def _fit_pairs(self, space: Space, sample: Sample) -> list[PairFit]:
         pairs = class_pairs(sample.n_classes)
-        previous = getattr(self, "_previous_fits", []) if self.warm_start else []
-        starts = {(fit.pair.positive, fit.pair.negative): fit for fit in previous}
-        curves: dict[tuple[int, int], tuple[float, float]] = {}
+        folds = None
         if self.probability:
             seed = 0 if self.random_state is None else self.random_state
             folds = svm_calibration.assign_folds(sample, check_random_state(seed))
+        fits = self._fit_small_pairs(space, sample, folds)
+        self.calibration_: Floats | None = None
+        if len(fits) < len(pairs) or self.probability:
+            self._fit_one_by_one(space, sample, folds, fits)
+        return [fits[classes] for classes in pairs]
+
+    def _fit_small_pairs(self, space: Space, sample: Sample, folds: Ints | None) -> Fits:
+        return {}
+
+    def _fit_one_by_one(self, space: Space, sample: Sample, folds: Ints | None, fits: Fits) -> None:
+        """Add the pairs that `fits` lacks, and calibrate them all if there are `folds`."""
+        pairs = class_pairs(sample.n_classes)
+        n_left, n_done = len(pairs) - len(fits), 0
+        previous = getattr(self, "_previous_fits", []) if self.warm_start else []
+        starts = {(fit.pair.positive, fit.pair.negative): fit for fit in previous}
         pair_rows = 2 * len(sample.rows) / sample.n_classes
         # A few large pairs are better taken in turn, with every thread on each.
-        side_by_side = space.is_thread_safe and (len(pairs) >= 4 * pool.width() or pair_rows < 3000)
-        if len(pairs) > 1 or self.probability:
-            workers = min(len(pairs), pool.width()) if side_by_side else 1
-            space.share(len(sample.rows) ** 2, workers, is_exact=pair_rows <= SMALL)
+        side_by_side = space.is_thread_safe and (n_left >= 4 * pool.width() or pair_rows < 3000)
+        if n_left and (len(pairs) > 1 or self.probability):
+            workers = min(n_left, pool.width()) if side_by_side else 1
+            entries = len(sample.rows) ** 2 * n_left / len(pairs)
+            space.share(entries, workers, is_exact=pair_rows <= SMALL)
 
-        def fit_pair(classes: tuple[int, int]) -> PairFit:
-            pair, start = sample.pair(*classes), starts.get(classes)
-            fit = self._fit_pair(
-                space, sample, pair, effort, start if _suits(start, pair) else None
-            )
-            if self.probability:
-                rows = folds[pair.members], sample.frequency[pair.members]
-                curves[classes] = svm_calibration.calibrate(space, fit, *rows, effort)
-            finished.append(classes)
-            return fit
+        def fit_pair(classes: tuple[int, int]) -> tuple[float, float] | None:
+            nonlocal n_done
+            if classes not in fits:
+                pair = sample.pair(*classes)
+                start = start_for(pair, starts.get(classes))
+                fits[classes] = self._fit_pair(space, sample, pair, effort, start)
+            fit, curve = fits[classes], None
+            if folds is not None:
+                rows = folds[fit.pair.members], sample.frequency[fit.pair.members]
+                curve = svm_calibration.calibrate(space, fit, *rows, effort)
+            n_done += 1
+            return curve
 
         def report(gap: float) -> None:
-            show(
-                len(finished) / len(pairs), f"{len(finished)} of {len(pairs)} pairs, gap {gap:.1e}"
-            )
+            show(n_done / len(pairs), f"{n_done} of {len(pairs)} pairs, gap {gap:.1e}")
 
-        finished: list[tuple[int, int]] = []
         title = f"Fitting {type(self).__name__}"
         bar: Any = progress.gap_bar(title, self.tol) if len(pairs) == 1 else progress.bar(title)
         with bar as show:
             limit = None if self.max_iter == -1 else self.max_iter
             effort = Effort(self.tol, limit, show if len(pairs) == 1 else report)
-            fits = pool.run(fit_pair, pairs) if side_by_side else list(map(fit_pair, pairs))
-        self.calibration_ = np.array([curves[classes] for classes in pairs]) if curves else None
-        return fits
+            # Curves alone are mostly Python, for which threads would only queue.
+            is_threaded = side_by_side and n_left
+            curves = pool.run(fit_pair, pairs) if is_threaded else list(map(fit_pair, pairs))
+        self.calibration_ = None if folds is None else np.array(curves)
 
     def _fit_hard_margin(self, space: Space, sample: Sample, pair: Pair, effort: Effort) -> PairFit:
         rows = sample.contradiction(pair)
@@ -382,7 +404,3 @@ def leaves_a_budget(least_slack: float, pair: Pair) -> bool:
     """Whether the least budget that we would quote is below the slack of having no boundary."""
     most = 2 * pair.lighter_class_weight
     return not least_slack or float(round_up(least_slack)) < most * (1 - 1e-9)
-
-
-def _suits(start: PairFit | None, pair: Pair) -> bool:
-    return start is not None and np.array_equal(start.pair.sign, pair.sign)

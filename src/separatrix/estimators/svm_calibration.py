@@ -38,7 +38,9 @@ def calibrate(
     """Return the slope, which is positive, and the offset that turn a score into log-odds."""
     pair = fit.pair
     rough = Effort(_FOLD_TOLERANCE, effort.max_steps, finishes_small=len(folds) <= _TINY)
-    scores = space.all_held_out_scores(fit, folds, rough)
+    scores = fit.held_out_scores
+    if scores is None:
+        scores = space.all_held_out_scores(fit, folds, rough)
     if scores is None:
         scores = _fold_by_fold(space, fit, folds, rough)
     scored = np.flatnonzero(~np.isnan(scores))

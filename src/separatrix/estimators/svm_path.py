@@ -17,7 +17,8 @@ from separatrix.estimators import svm_kernels, svm_scores
 from separatrix.estimators.base import TrainingData
 from separatrix.estimators.svc import SVC
 from separatrix.estimators.svm_sample import Pair, Sample, class_pairs
-from separatrix.estimators.svm_spaces import Effort, KernelSpace, PairFit, Space
+from separatrix.estimators.svm_small import fit_small_pairs
+from separatrix.estimators.svm_spaces import Effort, KernelSpace, PairFit, Space, start_for
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import EPSILON, Features, Floats, Ints
 from separatrix.linalg.kernel_gram import Gram
@@ -77,21 +78,25 @@ def held_out_scores(
         if len(pairs) > 1:
             entries, workers = len(sample.rows) ** 2 * len(costs), min(len(pairs), pool.width())
             space.share(entries, workers, is_exact=len(pairs[0].rows) <= SMALL)
-        for fits in _one_by_one(svc, space, pairs, costs[done:]):
+        for fits in _cost_by_cost(svc, space, sample, pairs, costs[done:]):
             is_sound = all(fit.gap <= svc.tol for fit in fits)
             yield combined([space.scores(fit, origin.out) for fit in fits]) if is_sound else None
 
 
-def _one_by_one(
-    svc: SVC, space: Space, pairs: Sequence[Pair], costs: Sequence[float]
+def _cost_by_cost(
+    svc: SVC, space: Space, sample: Sample, pairs: Sequence[Pair], costs: Sequence[float]
 ) -> Iterator[list[PairFit]]:
     fits: list[Any] = [None] * len(pairs)
-    for cost in costs:
+    for cost in map(float, costs):
+        small = fit_small_pairs(space, sample, cost, svc.tol, None)
+        starts, fits = fits, [small.get((pair.positive, pair.negative)) for pair in pairs]
 
-        def advance(k: int, cost: float = cost, starts: list[Any] = fits) -> PairFit:
-            return space.solve(pairs[k], float(cost), Effort(svc.tol), starts[k])
+        def advance(k: int, cost: float = cost, starts: list[Any] = starts) -> PairFit:
+            return space.solve(pairs[k], cost, Effort(svc.tol), start_for(pairs[k], starts[k]))
 
-        fits = pool.run(advance, range(len(pairs)))
+        left = [k for k, fit in enumerate(fits) if fit is None]
+        for k, fit in zip(left, pool.run(advance, left), strict=True):
+            fits[k] = fit
         yield fits
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from separatrix.linalg import duplicates
 from separatrix.linalg.arrays import EPSILON, Floats, Ints
 
 
-@dataclass(frozen=True)
+@dataclass
 class Pair:
     """A two-class problem, on some of a sample's members."""
 
@@ -78,15 +78,15 @@ class Sample:
         if self.n_classes == 2:
             members = np.arange(len(self.rows))
         else:
-            both = self._members_by_class[positive], self._members_by_class[negative]
+            both = self.members_by_class[positive], self.members_by_class[negative]
             members = np.sort(np.concatenate(both))
         sign = np.where(self.codes[members] == positive, 1.0, -1.0)
         return Pair(members, self.rows[members], sign, self.weight[members], positive, negative)
 
     @cached_property
-    def _members_by_class(self) -> list[Ints]:
-        order = np.argsort(self.codes, kind="stable")
-        return np.split(order, np.cumsum(np.bincount(self.codes))[:-1])
+    def members_by_class(self) -> list[Ints]:
+        order, stops = self.codes.argsort(kind="stable"), np.bincount(self.codes).cumsum().tolist()
+        return [order[start:stop] for start, stop in pairwise([0, *stops])]
 
     def share_out(self, dual_coef: Floats, costs: Floats, slack: Floats) -> None:
         """Hand each member's slack and multipliers from its own row of X to those that repeat it.

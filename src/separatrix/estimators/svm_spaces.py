@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from separatrix.solvers.linear_svm import solve_linear_svm
 from separatrix.solvers.status import SMALL, Monitor, Status, unmonitored
 
 
-@dataclass(frozen=True)
+@dataclass
 class PairFit:
     pair: Pair
     cost: float
@@ -39,15 +39,30 @@ class PairFit:
     linear: Any = None
     #: Whether float32 was accurate enough throughout.
     is_rough: bool = False
+    #: Each row's score in a fit without its fold, if those were found along the way.
+    held_out_scores: Floats | None = None
 
     @property
     def slack(self) -> Floats:
-        shortfall = 1 - self.margins
-        return np.where(shortfall > 1e-11 + 10 * self.noise, shortfall, 0.0)
+        return slack_of(self.margins, self.noise)
 
     @property
     def total_slack(self) -> float:
         return float(self.pair.weight @ self.slack)
+
+
+#: By positive and negative class.
+Fits: TypeAlias = dict[tuple[int, int], PairFit]
+
+
+def start_for(pair: Pair, earlier: PairFit | None) -> PairFit | None:
+    """An earlier fit, if its multipliers line up with this pair's rows."""
+    return earlier if earlier and np.array_equal(earlier.pair.sign, pair.sign) else None
+
+
+def slack_of(margins: Floats, noise: Any) -> Floats:
+    shortfall = 1 - margins
+    return np.where(shortfall > 1e-11 + 10 * noise, shortfall, 0.0)
 
 
 @dataclass(frozen=True)
@@ -97,10 +112,10 @@ class Space(ABC):
 class LinearSpace(Space):
     def __init__(self, X: Matrix, columns: Ints | slice = slice(None)) -> None:
         #: Which of the data's columns X has. Empty ones may have been left out.
-        self._X, self.columns = X, columns
+        self.X, self.columns = X, columns
 
     def _rows(self, rows: Ints) -> Matrix:
-        return self._X if np.array_equal(rows, np.arange(self._X.shape[0])) else self._X.take(rows)
+        return self.X if np.array_equal(rows, np.arange(self.X.shape[0])) else self.X.take(rows)
 
     def solve(self, pair: Pair, cost: float, effort: Effort, start: PairFit | None) -> PairFit:
         X = self._rows(pair.rows)
@@ -132,7 +147,7 @@ class LinearSpace(Space):
         return self.scores(refit, fit.pair.rows[held_out])
 
     def scores(self, fit: PairFit, rows: Ints) -> Floats:
-        return self._X.take(rows).times(fit.linear.coef) + fit.intercept
+        return self.X.take(rows).times(fit.linear.coef) + fit.intercept
 
     def typical_cost(self, pair: Pair) -> float:
         spread = self._rows(pair.rows).moments(pair.weight).spread
@@ -142,7 +157,7 @@ class LinearSpace(Space):
         # It does not depend on the columns' units, so any cost that is huge in these will do.
         moments = self._rows(pair.rows).moments(pair.weight)
         unit = np.where(moments.spread > 0, moments.spread, 1.0)
-        space = LinearSpace(self._X.standardised(moments.mean, unit))
+        space = LinearSpace(self.X.standardised(moments.mean, unit))
         hardest = space.solve(pair, 1e12 / pair.weight.mean(), Effort(1e-10), None)
         return hardest.total_slack
 
@@ -175,7 +190,6 @@ class KernelSpace(Space):
             )
         with np.errstate(all="ignore"):
             squared_norm = float(found.coef @ (found.scores - found.intercept))
-            rounding = (1e-9 + 10 * found.noise) * float(np.abs(found.coef).sum())
         return PairFit(
             pair,
             cost,
@@ -183,7 +197,7 @@ class KernelSpace(Space):
             intercept=found.intercept,
             margins=pair.sign * found.scores,
             noise=found.noise,
-            norm=math.nan if squared_norm < -rounding else math.sqrt(max(0.0, squared_norm)),
+            norm=norm_from_square(squared_norm, float(pair.sign @ found.coef), found.noise),
             gap=found.gap,
             status=found.status,
             steps=found.steps,
@@ -226,3 +240,9 @@ class KernelSpace(Space):
         block = self.gram.exact().block(some, some)
         spread = float(block.diagonal().mean() - block.mean())
         return 1 / (spread * pair.weight.mean() if 0 < spread < math.inf else 1.0)
+
+
+def norm_from_square(squared_norm: float, total_alpha: float, noise: float) -> float:
+    """NaN if it is negative by more than rounding."""
+    is_negative = squared_norm < -(1e-9 + 10 * noise) * total_alpha
+    return math.nan if is_negative else math.sqrt(max(0.0, squared_norm))

@@ -8,6 +8,8 @@ The factor is of K + shift·11ᵀ, which acts like K where the coefficients sum 
 positive definite just when the basis has a unique solution.
 """
 
+import math
+
 import numpy as np
 
 from separatrix.linalg import pool
@@ -20,17 +22,12 @@ _OPTIMAL, _PAUSED, _UNBOUNDED = range(3)
 _OPERATIONS_PER_CALL = 300_000_000
 _STEPS_PER_ROW = 40
 _MOST_REFINEMENTS = 4
-_ROWS_PER_COPY = 256
 
 
 def finish(block: Floats, target: Floats, coef: Floats, lower: Floats, upper: Floats) -> Status:
     """Maximise target·c − cᵀKc/2 in place, keeping c within its bounds and its sum unchanged."""
-    size = len(coef)
-    diagonal = np.abs(block.diagonal())
-    shift = float(np.sort(diagonal)[size // 2] or diagonal.max() or 1.0)
-    factor, basis = np.empty((size, size)), np.empty(size, np.intp)
-    free = np.flatnonzero((lower < coef) & (coef < upper))
-    n_basic = 0
+    size, n_basic = len(coef), 0
+    shift, factor, basis, free = _prepare(block, coef, lower, upper)
     for start, stop in pool.spans(len(free), 256):
         n_basic = _extend_all(block, shift, factor, basis, n_basic, free[start:stop])
 
@@ -51,15 +48,55 @@ def finish(block: Floats, target: Floats, coef: Floats, lower: Floats, upper: Fl
     return Status.STALLED
 
 
+@compiled
+def finish_at_once(
+    block: Floats, target: Floats, coef: Floats, lower: Floats, upper: Floats
+) -> Floats:
+    """`finish` with no pauses, for a small block. The residuals returned tell how it went."""
+    shift, factor, basis, free = _prepare(block, coef, lower, upper)
+    n_basic = _extend_all(block, shift, factor, basis, len(free) - len(free), free)
+    residual, noise = _residuals(block, target, coef)
+    for _ in range(_MOST_REFINEMENTS):
+        outcome, n_basic, taken = _pivot(
+            block, shift, factor, basis, n_basic, residual, noise, coef, lower, upper
+        )
+        residual, noise = _residuals(block, target, coef)
+        if outcome != _OPTIMAL or taken == 1:
+            break
+    return residual
+
+
+@compiled
+def _prepare(
+    block: Floats, coef: Floats, lower: Floats, upper: Floats
+) -> tuple[float, Floats, Ints, Ints]:
+    """A shift of the diagonal's typical size, room for a basis, and the free coefficients."""
+    size, n_free, exponents, n_sizes = len(coef), 0, 0, 0
+    free = np.empty(size, np.intp)
+    for i in range(size):
+        free[n_free] = i
+        n_free += lower[i] < coef[i] < upper[i]
+        exponents += math.frexp(block[i, i])[1]
+        n_sizes += block[i, i] != 0
+    shift = math.ldexp(0.5, exponents // n_sizes) if n_sizes else 1.0
+    return shift, np.empty((size, size)), np.empty(size, np.intp), free[:n_free]
+
+
+@compiled
 def _residuals(block: Floats, target: Floats, coef: Floats) -> tuple[Floats, Floats]:
-    """target − Kc, and about the rounding error in each, without copying the whole block."""
-    support, residual, squares = np.flatnonzero(coef), target.copy(), target**2
-    for start in range(0, len(support), _ROWS_PER_COPY):
-        some = support[start : start + _ROWS_PER_COPY]
-        rows = block[some, : len(coef)]
-        residual -= coef[some] @ rows
-        squares += coef[some] ** 2 @ np.square(rows, out=rows)
-    return residual, 3 * EPSILON * np.sqrt(squares)
+    """target − Kc, and about the rounding error in each."""
+    size = len(coef)
+    residual, noise = np.empty(size), np.empty(size)
+    for j in range(size):
+        residual[j], noise[j] = target[j], target[j] ** 2
+    for i in range(size):
+        for j in range(size if coef[i] else 0):
+            term = coef[i] * block[i, j]
+            residual[j] -= term
+            noise[j] += term * term
+    for j in range(size):
+        noise[j] = 3 * EPSILON * math.sqrt(noise[j])
+    return residual, noise
 
 
 @compiled

@@ -41,7 +41,7 @@ def assess(
 ) -> Assessment:
     """`diagonal` is the size of K[i, i], which only `prospect` depends on."""
     comfort = np.empty((2, len(coef)))
-    intercept, violation, n_free = _intercept(residual, coef, lower, upper)
+    intercept, violation, n_free = balance(residual, coef, lower, upper)
     # How far a coefficient is thought to move, at most, for each unit of pull.
     stride = 50 / max(diagonal, 1e-300)
     state = residual, coef, lower, upper
@@ -50,7 +50,22 @@ def assess(
 
 
 @lean
-def _intercept(
+def relative_gap(
+    objective: float, total_alpha: float, excess: float, violation: float, noise: float
+) -> float:
+    """A bound on the relative distance to the optimum, if residuals err by about `noise`."""
+    if not objective > 0:
+        return np.inf
+    # With a large cost, a better primal point is this one stretched until no margin is short.
+    violation = max(violation, 0.0) + 4 * noise
+    if violation < 0.5:
+        stretch = violation / (1 - violation)
+        excess = min(total_alpha * stretch * (1 + stretch), excess)
+    return excess / objective
+
+
+@lean
+def balance(
     residual: Floats, coef: Floats, lower: Floats, upper: Floats
 ) -> tuple[float, float, int]:
     """The intercept, the violation and the number of free coefficients."""

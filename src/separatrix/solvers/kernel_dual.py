@@ -13,7 +13,7 @@ from separatrix.linalg.kernel_gram import Gram
 from separatrix.linalg.kernel_matrix import KernelMatrix
 from separatrix.solvers import smo
 from separatrix.solvers.kernel_block import solve_block
-from separatrix.solvers.kernel_conditions import Assessment, assess
+from separatrix.solvers.kernel_conditions import Assessment, assess, relative_gap
 from separatrix.solvers.kernel_selection import Selection
 from separatrix.solvers.status import Status
 
@@ -152,19 +152,12 @@ class Dual:
         return found
 
     def gap(self, found: Assessment, noise: float = 0.0) -> float:
-        """A bound on the relative distance to the optimum, if residuals err by about `noise`."""
-        if not self.objective > 0:
-            return math.inf
         excess = found.excess
         if noise:
             in_doubt = found.comfort < 2 * noise
             excess += noise * (self.upper - self.lower)[in_doubt].sum() / 2
-        # With a large cost, a better primal point is this one stretched until no margin is short.
-        violation = max(found.violation, 0.0) + 4 * noise
-        if violation < 0.5:
-            stretch = violation / (1 - violation)
-            excess = min(float(self.sign @ self.all_coef) * stretch * (1 + stretch), excess)
-        return float(excess / self.objective)
+        total_alpha = float(self.sign @ self.all_coef) if found.violation < 0.5 else math.inf
+        return relative_gap(self.objective, total_alpha, excess, found.violation, noise)
 
     def _sum_of_squares(self, among: Ints | slice) -> float:
         """Of the sizes of these rows' terms in a score."""
