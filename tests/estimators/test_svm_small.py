@@ -1,5 +1,7 @@
 """Pairs of small classes are solved all at once, and must come out as they would one by one."""
 
+from itertools import combinations
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -45,7 +47,10 @@ def test_classes_of_every_size_agree_with_libsvm(single_fits, kernel):
     settings = {"kernel": kernel, "gamma": 0.05, "coef0": 1, "decision_function_shape": "ovo"}
     model = sx.SVC(**settings).fit(X, y, weight)
     expected = svm.SVC(tol=1e-5, **settings).fit(X, y, weight)
-    assert sorted(single_fits) == sorted(300 + size for size in sizes if size != 300)
+    # Only the linear solver can tell a boundary with β = 0 from rounding.
+    pairs = zip(combinations(sizes, 2), model.margin_, strict=True)
+    alone = [sum(pair) for pair, margin in pairs if 300 in pair or np.isinf(margin)]
+    assert sorted(single_fits) == sorted(alone)
     assert_allclose(model.decision_function(X), expected.decision_function(X), atol=3e-3)
     assert set(model.support_) == set(expected.support_)
 
