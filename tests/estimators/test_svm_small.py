@@ -52,7 +52,8 @@ def test_classes_of_every_size_agree_with_libsvm(single_fits, kernel):
     alone = [sum(pair) for pair, margin in pairs if 300 in pair or np.isinf(margin)]
     assert sorted(single_fits) == sorted(alone)
     assert_allclose(model.decision_function(X), expected.decision_function(X), atol=3e-3)
-    assert set(model.support_) == set(expected.support_)
+    if np.isfinite(model.margin_).all():  # Where β = 0, many sets of multipliers are optimal.
+        assert set(model.support_) == set(expected.support_)
 
 
 @given(
