@@ -20,7 +20,7 @@ _FAST_MATH = {"reassoc", "contract", "nsz"}
 
 def compiled(function: Function) -> Function:
     """Compile to serial code that releases the GIL and is cached on disk."""
-    return _compile(function)
+    return _compile(function, _nrt=True)  # Or it would follow a `lean` caller.
 
 
 def lean(function: Function) -> Function:

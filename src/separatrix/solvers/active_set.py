@@ -14,7 +14,7 @@ import numpy as np
 
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import EPSILON, Floats, Ints
-from separatrix.linalg.jit import compiled
+from separatrix.linalg.jit import lean
 from separatrix.linalg.triangular import solve_lower, solve_transposed
 from separatrix.solvers.status import Status
 
@@ -26,18 +26,22 @@ _MOST_REFINEMENTS = 4
 
 def finish(block: Floats, target: Floats, coef: Floats, lower: Floats, upper: Floats) -> Status:
     """Maximise target·c − cᵀKc/2 in place, keeping c within its bounds and its sum unchanged."""
-    size, n_basic = len(coef), 0
-    shift, factor, basis, free = _prepare(block, coef, lower, upper)
-    for start, stop in pool.spans(len(free), 256):
-        n_basic = _extend_all(block, shift, factor, basis, n_basic, free[start:stop])
+    size, n_basic, steps, refinements = len(coef), 0, 0, 0
+    factor, work, (basis, free) = (
+        np.empty((size, size)),
+        np.empty((5, size)),
+        np.empty((2, size), np.intp),
+    )
+    shift, n_free = prepare(block, coef, lower, upper, free)
+    for start, stop in pool.spans(n_free, 256):
+        n_basic = extend_all(block, shift, factor, basis, n_basic, free[start:stop])
 
-    steps = refinements = 0
     while steps < _STEPS_PER_ROW * size + 100:
         pool.checkpoint()
         # Each call starts from fresh residuals, which also refines away the last one's rounding.
-        residual, noise = _residuals(block, target, coef)
-        outcome, n_basic, taken = _pivot(
-            block, shift, factor, basis, n_basic, residual, noise, coef, lower, upper
+        set_residuals(block, target, coef, work)
+        outcome, n_basic, taken = pivot(
+            block, shift, factor, basis, n_basic, work, coef, lower, upper
         )
         steps += taken
         if outcome == _UNBOUNDED:
@@ -48,45 +52,24 @@ def finish(block: Floats, target: Floats, coef: Floats, lower: Floats, upper: Fl
     return Status.STALLED
 
 
-@compiled
-def finish_at_once(
-    block: Floats, target: Floats, coef: Floats, lower: Floats, upper: Floats
-) -> Floats:
-    """`finish` with no pauses, for a small block. The residuals returned tell how it went."""
-    shift, factor, basis, free = _prepare(block, coef, lower, upper)
-    n_basic = _extend_all(block, shift, factor, basis, len(free) - len(free), free)
-    residual, noise = _residuals(block, target, coef)
-    for _ in range(_MOST_REFINEMENTS):
-        outcome, n_basic, taken = _pivot(
-            block, shift, factor, basis, n_basic, residual, noise, coef, lower, upper
-        )
-        residual, noise = _residuals(block, target, coef)
-        if outcome != _OPTIMAL or taken == 1:
-            break
-    return residual
-
-
-@compiled
-def _prepare(
-    block: Floats, coef: Floats, lower: Floats, upper: Floats
-) -> tuple[float, Floats, Ints, Ints]:
-    """A shift of the diagonal's typical size, room for a basis, and the free coefficients."""
-    size, n_free, exponents, n_sizes = len(coef), 0, 0, 0
-    free = np.empty(size, np.intp)
-    for i in range(size):
+@lean
+def prepare(
+    block: Floats, coef: Floats, lower: Floats, upper: Floats, free: Ints
+) -> tuple[float, int]:
+    """List the free coefficients. Return a shift, of the typical K[i, i], and their count."""
+    n_free = exponents = n_sizes = 0
+    for i in range(len(coef)):
         free[n_free] = i
         n_free += lower[i] < coef[i] < upper[i]
         exponents += math.frexp(block[i, i])[1]
         n_sizes += block[i, i] != 0
-    shift = math.ldexp(0.5, exponents // n_sizes) if n_sizes else 1.0
-    return shift, np.empty((size, size)), np.empty(size, np.intp), free[:n_free]
+    return math.ldexp(0.5, exponents // n_sizes) if n_sizes else 1.0, n_free
 
 
-@compiled
-def _residuals(block: Floats, target: Floats, coef: Floats) -> tuple[Floats, Floats]:
-    """target − Kc, and about the rounding error in each."""
-    size = len(coef)
-    residual, noise = np.empty(size), np.empty(size)
+@lean
+def set_residuals(block: Floats, target: Floats, coef: Floats, work: Floats) -> None:
+    """Put target − Kc in the first line of `work`, and about its rounding error in the second."""
+    size, residual, noise = len(coef), work[0], work[1]
     for j in range(size):
         residual[j], noise[j] = target[j], target[j] ** 2
     for i in range(size):
@@ -96,25 +79,23 @@ def _residuals(block: Floats, target: Floats, coef: Floats) -> tuple[Floats, Flo
             noise[j] += term * term
     for j in range(size):
         noise[j] = 3 * EPSILON * math.sqrt(noise[j])
-    return residual, noise
 
 
-@compiled
-def _pivot(
+@lean
+def pivot(
     block: Floats,
     shift: float,
     factor: Floats,
     basis: Ints,
     n_basic: int,
-    residual: Floats,
-    noise: Floats,
+    work: Floats,
     coef: Floats,
     lower: Floats,
     upper: Floats,
 ) -> tuple[int, int, int]:
     """Take a bounded number of steps. Return the outcome, the basis's size and the step count."""
-    size = len(coef)
-    ones, move, column = np.empty(size), np.empty(size), np.empty(size)
+    size, residual, noise = len(coef), work[0], work[1]
+    ones, move, column = work[2], work[3], work[4]
     entering, operations, steps, is_level = -1, 0, 0, False
     while operations < _OPERATIONS_PER_CALL and steps <= _STEPS_PER_ROW * size:
         steps += 1
@@ -126,7 +107,7 @@ def _pivot(
             if n_basic == 0:
                 return _OPTIMAL, n_basic, steps
         if is_level and entering < 0:
-            entering = _worst_violator(basis, n_basic, residual, noise, coef, lower, upper)
+            entering = _worst_violator(basis, n_basic, residual, noise, coef, lower, upper, move)
             if entering < 0:
                 return _OPTIMAL, n_basic, steps - 1
 
@@ -149,7 +130,7 @@ def _pivot(
         if n_basic == 1:
             move[0] = -sign
 
-        length, blocker, n_moving = 1.0, -1, n_basic
+        length, blocker, n_moving = 1.0, size - size - 1, n_basic  # A literal would compile twice.
         if entering >= 0:
             own = block[entering, entering] + shift
             curvature = own - _dot(column, column, n_basic) + excess * excess * ones_norm
@@ -173,7 +154,7 @@ def _pivot(
                 residual[j] -= change * block[i, j]
 
         if 0 <= blocker < n_basic:
-            n_basic = _remove(factor, basis, n_basic, blocker)
+            n_basic = _remove(factor, basis, n_basic, blocker, ones, column)
             continue
         if entering >= 0 and blocker < 0:
             n_basic = _extend(block, shift, factor, basis, n_basic, entering)
@@ -181,7 +162,7 @@ def _pivot(
     return _PAUSED, n_basic, steps
 
 
-@compiled
+@lean
 def _worst_violator(
     basis: Ints,
     n_basic: int,
@@ -190,10 +171,12 @@ def _worst_violator(
     coef: Floats,
     lower: Floats,
     upper: Floats,
+    is_basic: Floats,
 ) -> int:
     """The coefficient outside the basis that most wants to move, by more than rounding, or −1."""
     level, doubt = residual[basis[0]], 0.0
-    is_basic = np.zeros(len(coef), np.bool_)
+    for i in range(len(coef)):
+        is_basic[i] = False
     for k in range(n_basic):
         is_basic[basis[k]] = True
         doubt = max(doubt, noise[basis[k]] + abs(residual[basis[k]] - level))
@@ -206,8 +189,8 @@ def _worst_violator(
     return chosen
 
 
-@compiled
-def _extend_all(
+@lean
+def extend_all(
     block: Floats, shift: float, factor: Floats, basis: Ints, n_basic: int, candidates: Ints
 ) -> int:
     for candidate in candidates:
@@ -218,7 +201,7 @@ def _extend_all(
     return n_basic
 
 
-@compiled
+@lean
 def _extend(
     block: Floats, shift: float, factor: Floats, basis: Ints, n_basic: int, joining: int
 ) -> int:
@@ -228,15 +211,16 @@ def _extend(
         row[k] = block[joining, basis[k]] + shift
     solve_lower(factor, row, n_basic)
     own = block[joining, joining] + shift
-    pivot = own - _dot(row, row, n_basic)
-    row[n_basic], basis[n_basic] = np.sqrt(max(pivot, 0.0)), joining
-    return n_basic + 1 if pivot > 4 * EPSILON * abs(own) else n_basic
+    left = own - _dot(row, row, n_basic)
+    row[n_basic], basis[n_basic] = np.sqrt(max(left, 0.0)), joining
+    return n_basic + 1 if left > 4 * EPSILON * abs(own) else n_basic
 
 
-@compiled
-def _remove(factor: Floats, basis: Ints, n_basic: int, place: int) -> int:
+@lean
+def _remove(
+    factor: Floats, basis: Ints, n_basic: int, place: int, cosines: Floats, sines: Floats
+) -> int:
     """Delete one row of the factor, and rotate its columns back to triangular form."""
-    cosines, sines = np.empty(n_basic), np.empty(n_basic)
     for k in range(place, n_basic - 1):
         basis[k] = basis[k + 1]
         row, below = factor[k], factor[k + 1]
@@ -251,7 +235,7 @@ def _remove(factor: Floats, basis: Ints, n_basic: int, place: int) -> int:
     return n_basic - 1
 
 
-@compiled
+@lean
 def _dot(a: Floats, b: Floats, count: int) -> float:
     summed = 0.0
     for k in range(count):

@@ -12,13 +12,13 @@ import numpy as np
 
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import EPSILON, Floats, Ints
-from separatrix.linalg.jit import compiled, lean
+from separatrix.linalg.jit import lean
 from separatrix.linalg.kernel_matrix import PADDING, KernelMatrix
 from separatrix.solvers import active_set, kernel_conditions, smo
 
 LARGEST_CLASS = 256
 _GROUP_ROWS = 200
-_MOST_NOISE = 1e-6
+_MOST_NOISE, _ATTEMPTS = 1e-6, 3
 #: SMO has found nearly the right free coefficients by this violation, or by so many steps a row.
 _OUTLINE, _STEPS_PER_ROW = 1e-3, 8
 
@@ -51,6 +51,20 @@ class _Tile(NamedTuple):
     stop_b: int
 
 
+class _Room(NamedTuple):
+    cells: Floats
+    factor: Floats
+    work: Floats
+    bounds: Floats
+    indices: Ints
+
+    @classmethod
+    def for_rows(cls, size: int) -> "_Room":
+        lines = np.empty((size + 7, size))
+        indices = np.empty((2, size), np.intp)
+        return cls(np.empty(size**2), lines[7:], lines[:5], lines[5:7], indices)
+
+
 def solve_pairs(
     matrix: KernelMatrix, rows: Ints, sizes: list[int], cost: Floats, folds: Ints
 ) -> Pairs:
@@ -62,15 +76,15 @@ def solve_pairs(
     edges, groups = np.array([0, *sizes]).cumsum(), _groups(sizes)
     members = [rows[edges[first] : edges[last]] for first, last in groups]
 
-    largest, n_folds = 2 * max(sizes) + PADDING, int(folds.max()) + 1 if len(folds) else 0
-    spare: list[Floats] = []  # Fresh memory for each pair would cost more than its solution.
+    n_folds = int(folds.max()) + 1 if len(folds) else 0
+    spare: list[_Room] = []  # Fresh memory for each pair would cost more than its solution.
 
     def solve(between: tuple[int, int]) -> None:
         g, h = between
         try:
             room = spare.pop()
         except IndexError:
-            room = np.empty(largest**2)
+            room = _Room.for_rows(2 * max(sizes) + PADDING)
         across = within[g] if g == h else matrix.block(members[g], members[h])
         tile = _Tile(within[g], across, within[h], *groups[g], *groups[h])
         _solve_tile(tile, edges, cost, folds, n_folds, room, found)
@@ -91,42 +105,77 @@ def _groups(sizes: list[int]) -> list[tuple[int, int]]:
     return list(pairwise([*cuts, len(sizes)]))
 
 
-@compiled
+@lean
 def _solve_tile(
-    tile: _Tile, edges: Ints, cost: Floats, folds: Ints, n_folds: int, room: Floats, found: Pairs
+    tile: _Tile, edges: Ints, cost: Floats, folds: Ints, n_folds: int, room: _Room, found: Pairs
 ) -> None:
+    """One function calls each solver, since every level of calls compiles their code again."""
+    factor, work, basis, free = room.factor, room.work, room.indices[0], room.indices[1]
     for a in range(tile.start_a, tile.stop_a):
         for b in range(max(a + 1, tile.start_b), tile.stop_b):
             pair = a * (2 * len(edges) - a - 5) // 2 + b - 1
             start, stop = found.starts[pair], found.starts[pair + 1]
             size, n_a = stop - start, edges[a + 1] - edges[a]
             stride = size + -size % PADDING
-            block = room[: size * stride].reshape(size, stride)
+            block = room.cells[: size * stride].reshape(size, stride)
             _join(tile, edges[a] - edges[tile.start_a], edges[b] - edges[tile.start_b], n_a, block)
-            places, sign = found.places[start:stop], found.sign[start:stop]
+            places, sign, coef = (
+                found.places[start:stop],
+                found.sign[start:stop],
+                found.coef[start:stop],
+            )
+            lower, upper, scores = (
+                room.bounds[0, :size],
+                room.bounds[1, :size],
+                found.scores[start:stop],
+            )
             for i in range(size):
                 places[i], sign[i] = (edges[a] + i, 1) if i < n_a else (edges[b] + i - n_a, -1)
 
-            # The whole pair comes last, so that its solution is the one that stays.
-            coef, scores = found.coef[start:stop], found.scores[start:stop]
-            lower, upper, is_finished = np.empty(size), np.empty(size), True
-            for fold in range(n_folds + 1):
-                n_kept_a = n_kept_b = 0
+            is_finished = True
+            for fold in range(n_folds + 1):  # The whole pair comes last, so its solution stays.
+                # Without a class's only row, a fit would mean nothing.
+                leaves_out = fold < n_folds and _leaves_both(folds, places, n_a, fold)
                 for i in range(size):
-                    is_out = fold < n_folds and folds[places[i]] == fold
-                    bound = 0.0 if is_out else cost[places[i]]
-                    lower[i], upper[i] = (0.0, bound) if i < n_a else (-bound, 0.0)
-                    n_kept_a, n_kept_b = n_kept_a + (upper[i] > 0), n_kept_b + (lower[i] < 0)
-                if not (n_kept_a and n_kept_b):  # Without a class's only row, a fit means nothing.
-                    for i in range(size):
-                        lower[i] = 0.0 if i < n_a else -cost[places[i]]
-                        upper[i] = cost[places[i]] if i < n_a else 0.0
-                is_finished &= _solve(block, sign, lower, upper, coef, scores, found.facts[pair])
+                    bound = 0.0 if leaves_out and folds[places[i]] == fold else cost[places[i]]
+                    lower[i], upper[i], coef[i] = (
+                        -bound if i >= n_a else 0.0,
+                        bound if i < n_a else 0.0,
+                        0,
+                    )
+
+                smo.improve(block, sign, coef, lower, upper, _OUTLINE, _STEPS_PER_ROW * size, None)
+                shift, n_free = active_set.prepare(block, coef, lower, upper, free)
+                n_basic = active_set.extend_all(
+                    block, shift, factor, basis, size - size, free[:n_free]
+                )
+                for attempt in range(_ATTEMPTS + 1):
+                    active_set.set_residuals(block, sign, coef, work)
+                    is_exact = _judge(
+                        block, sign, coef, lower, upper, work[0, :size], scores, found.facts[pair]
+                    )
+                    if is_exact or attempt == _ATTEMPTS:
+                        break
+                    state = work, coef, lower, upper
+                    n_basic = active_set.pivot(block, shift, factor, basis, n_basic, *state)[1]
+                is_finished &= is_exact
+
                 for i in range(size if fold < n_folds else 0):
                     if folds[places[i]] == fold:
                         found.held_out_scores[start + i] = scores[i]
             if not is_finished:
                 found.facts[pair, 4] = np.inf
+
+
+@lean
+def _leaves_both(folds: Ints, places: Ints, n_a: int, fold: int) -> bool:
+    """Whether both classes have a row outside this fold."""
+    i, j = 0, len(places) - 1
+    while i < n_a and folds[places[i]] == fold:
+        i += 1
+    while j >= n_a and folds[places[j]] == fold:
+        j -= 1
+    return i < n_a <= j
 
 
 @lean
@@ -151,23 +200,19 @@ def _copy(source: Floats, destination: Floats) -> None:
         destination[j] = source[j]
 
 
-@compiled
-def _solve(
+@lean
+def _judge(
     block: Floats,
     sign: Floats,
+    coef: Floats,
     lower: Floats,
     upper: Floats,
-    coef: Floats,
+    residual: Floats,
     scores: Floats,
     facts: Floats,
 ) -> bool:
-    """Write the solution, and say whether only rounding is left in it."""
+    """Write the scores and the facts, and say whether only rounding is left in the solution."""
     size = len(sign)
-    for i in range(size):
-        coef[i] = 0
-    smo.improve(block, sign, coef, lower, upper, _OUTLINE, _STEPS_PER_ROW * size, None)
-    residual = active_set.finish_at_once(block, sign, coef, lower, upper)
-
     reach = squares = total = squared_norm = 0.0
     for i in range(size):
         reach = max(reach, abs(block[i, i]) if coef[i] else 0.0)
