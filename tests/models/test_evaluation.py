@@ -1,6 +1,7 @@
 """`Model.evaluate`, on training rows, on other rows and by cross-validation."""
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from judged_tables import table
@@ -95,3 +96,16 @@ def test_a_useless_model_of_a_rare_class_ranks_at_chance():
     assert flat.evaluate(cv=10).auc == 0.5
     assert not model.evaluate(cv=10).is_auc_pooled
     assert "understates" in repr(flat.evaluate(cv=40))
+
+
+@pytest.mark.parametrize("shape", [(400, 3), (400, 30), (25_000, 3)], ids=str)
+@pytest.mark.parametrize("frame", [dict, pl.DataFrame, lambda data: pd.DataFrame(data, copy=False)])
+def test_a_model_keeps_its_rows_when_the_frame_is_changed(frame, shape):
+    rng = np.random.default_rng(0)
+    data = {f"x{j}": rng.normal(size=shape[0]) for j in range(shape[1])}
+    data["y"], weight = 1.0 * (data["x0"] > rng.logistic(size=shape[0])), 1 + rng.random(shape[0])
+    model = sx.logistic("y ~ .", frame(data), weights=weight)
+    before = str(model.evaluate()), str(model.summary(errors="HC0"))
+    for values in *data.values(), weight:
+        rng.shuffle(values)
+    assert (str(model.evaluate()), str(model.summary(errors="HC0"))) == before

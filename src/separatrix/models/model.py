@@ -73,7 +73,8 @@ class Model(PlotMethods, EvaluationMethods, InferenceMethods):
     def _remember(self, data: Any, reading: Reading, rows: Dataset, design: Design) -> None:
         path = path_of(data)
         self._source = path and path.absolute()
-        self._training = _Training(pinned(data), reading, rows)
+        is_borrowed = path is None and not isinstance(rows, streaming.SpreadDataset)
+        self._training = _Training(pinned(data), reading, rows.detached() if is_borrowed else rows)
         if self.kind == "logistic":
             self._summary = FormulaInference(self, self._training, design).summary()
 

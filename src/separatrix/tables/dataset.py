@@ -1,5 +1,6 @@
 """From a formula and a table to the rows that a fit uses, with an account of all the rest."""
 
+import copy
 import warnings
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -63,6 +64,18 @@ class Dataset:
             groups=None if self.groups is None else self.groups[rows],
             folds=None,
         )
+
+    def detached(self) -> Self:
+        """With no number left in the memory of a frame, which its owner may go on to change."""
+
+        def own(name: str) -> Values:
+            values = self.inputs[name]
+            is_view = isinstance(values, np.ndarray) and not values.flags.owndata
+            return values.copy() if is_view else values
+
+        inputs = dict(zip(self.inputs, each_column(own, self.inputs, len(self.y)), strict=True))
+        y, trials, weight = map(copy.copy, (self.y, self.trials, self.weight))
+        return replace(self, inputs=inputs, y=y, trials=trials, weight=weight)
 
     def learn(self) -> Encoding:
         return self.recipe.learn(self.inputs, self.weight, impute=self.imputes)
