@@ -130,6 +130,17 @@ def test_a_code_that_two_of_three_classes_hold_is_not_separation(code):
     assert_allclose(model.coef_, mild.coef_, atol=1e-4)
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("code", [1e20, 1e38, 1e100])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_a_code_beyond_precision_never_leaves_a_fit_worse_than_no_model(code, intercept):
+    for n in range(100, 120):
+        X, y = simulate(n, 3, 3)
+        X, y = with_codes((X[:, :1] > 0).astype(float), y, [0], code, [0])
+        model = LogisticRegression(C=1e7, fit_intercept=intercept).fit(X, y)
+        assert -model.predict_log_proba(X)[np.arange(n + 1), y].mean() <= np.log(3)
+
+
 @pytest.mark.parametrize("code", [1e10, 1e13, 1e15])
 @pytest.mark.parametrize("n", [200, 8000])
 def test_a_huge_code_is_not_separation(n, code):

@@ -71,7 +71,7 @@ def minimise(
         if point.objective < stopping.floor:
             return Solution(point.at.coef, gap, Status.UNBOUNDED, steps)
         if (left := guide.gap_after_step(gap)) <= stopping.target:
-            coef = point.at.coef + direction if gap < _UNCHECKED else point.at.coef
+            coef = _last_step(problem, point, direction) if gap < _UNCHECKED else point.at.coef
             return Solution(coef, left, Status.CONVERGED, steps, guide.metric)
         patience = 2 if gap <= stopping.tol and guide.metric.is_hessian else 20
         following = None if progress.idle_steps > patience else _search(problem, point, direction)
@@ -81,6 +81,13 @@ def minimise(
         point = following
     _, gap = guide.advise(point)
     return Solution(point.at.coef, gap, stopping.verdict(gap, Status.OUT_OF_STEPS), steps)
+
+
+def _last_step(problem: Problem, point: _Point, direction: Floats) -> Floats:
+    """Only a `guess` needs a check: it may be so extreme that a vast step's slope cancels out."""
+    coef, most = point.at.coef + direction, (1 + _UNCHECKED) * point.objective
+    is_sound = not problem.guess or problem.objective(problem.rows.expand(coef)) <= most
+    return coef if is_sound else point.at.coef
 
 
 def _approach(
