@@ -13,7 +13,7 @@ import numpy as np
 from separatrix.linalg import pool
 from separatrix.linalg.arrays import EPSILON, Floats, Ints
 from separatrix.linalg.jit import lean
-from separatrix.linalg.kernel_matrix import PADDING, KernelMatrix
+from separatrix.linalg.kernel_matrix import DEAR, PADDING, KernelMatrix
 from separatrix.solvers import active_set, kernel_conditions, smo
 
 LARGEST_CLASS = 256
@@ -91,7 +91,8 @@ def solve_pairs(
         spare.append(room)
 
     with nullcontext() if matrix.is_thread_safe else pool.threads(1):
-        within = pool.run(lambda some: matrix.block(some, some), members)
+        square = matrix.square if matrix.cost >= DEAR else lambda some: matrix.block(some, some)
+        within = pool.run(square, members)
         pool.run(solve, combinations_with_replacement(range(len(groups)), 2))
     return found
 
