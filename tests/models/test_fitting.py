@@ -182,6 +182,15 @@ def test_the_training_table_is_known_by_its_values_in_any_order(tmp_path, C):
             loaded.report(tmp_path / "report.html", data=other)
 
 
+@pytest.mark.parametrize("fit", [sx.logistic, sx.svm])
+def test_unix_times_do_not_hide_a_change_in_another_column(tmp_path, fit):
+    data = COMPLETE.with_columns(time=1.7e9 + 3600 * pl.col("body_mass_g"))
+    fit("sex ~ bill_depth_mm + time", data).save(tmp_path / "m.sx")
+    other = data.with_columns(pl.col("bill_depth_mm") + 5)
+    with pytest.raises(sx.DataError, match="does not hold the rows"):
+        sx.load(tmp_path / "m.sx").report(tmp_path / "report.html", data=other)
+
+
 def test_a_float32_frame_is_still_the_training_table_as_text(tmp_path):
     narrow = COMPLETE.cast({pl.Float64: pl.Float32})
     model = sx.logistic("sex ~ bill_length_mm + bill_depth_mm", narrow)

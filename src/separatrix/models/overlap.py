@@ -54,10 +54,11 @@ def _is_training_table(model: "Model", rows: Dataset) -> bool:
     if not isinstance(rows, SpreadDataset) and design.notes.noted.any():
         return False
     checksum = total(lambda X: training.checksum(X) or 0.0, design.X)
+    if model.kind != "logistic":
+        # With no second check, a column of large values would hide changes in all the others.
+        return are_training_rows(model, rows.account.n_used, checksum)
     if not are_training_rows(model, rows.account.n_used, checksum, _RETYPING):
         return False
-    if model.kind != "logistic":
-        return True
     # The checksum is of the predictors alone, and a likelihood needs the same classes and weights.
     cut = record.confusion_threshold
     decided = each(scoring.decide, model.estimator, design.X, design.offset, cut)
