@@ -28,7 +28,8 @@ def shown_by(fit, stream, monkeypatch):
     ("model", "data", "detail"),
     [
         (sx.SVC(), noisy_rings(2000), "aiming for 1e-03"),
-        (sx.SVC(), blobs(300, 3), "of 3 pairs, gap"),
+        (sx.SVC(), blobs(900, 3), "of 3 pairs, gap"),
+        (sx.SVC(), blobs(300, 3), "pairs of small classes"),
         (sx.LogisticRegression(), blobs(2000, 2), "gap"),
     ],
 )

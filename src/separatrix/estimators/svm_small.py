@@ -6,6 +6,7 @@ from typing import Any, cast
 import numpy as np
 from scipy import sparse
 
+from separatrix import progress
 from separatrix.estimators.svm_sample import Pair, Sample
 from separatrix.estimators.svm_spaces import (
     Fits,
@@ -15,7 +16,7 @@ from separatrix.estimators.svm_spaces import (
     Space,
     norm_from_square,
 )
-from separatrix.linalg.arrays import Features, Floats, Ints
+from separatrix.linalg.arrays import Features, Floats
 from separatrix.linalg.kernel_matrix import CallableKernel
 from separatrix.linalg.matrix import Matrix
 from separatrix.solvers import kernel_small
@@ -36,13 +37,18 @@ def fit_small_pairs(space: Space, sample: Sample, cost: float, tol: float, folds
     classes = [1, 0] if sample.n_classes == 2 else classes
     members = np.concatenate([by_class[k] for k in classes])
     sizes, rows = [len(by_class[k]) for k in classes], sample.rows[members]
-    rest = sizes, cost * sample.weight[members], members[:0] if folds is None else folds[members]
-    if isinstance(space, KernelSpace):
-        found, planes = kernel_small.solve_pairs(space.gram.exact(), rows, *rest), None
-    else:
-        found, planes = _solve_linear(cast(LinearSpace, space).X.take(rows), *rest)
-        if found is None:
-            return {}
+    costs, own_folds = (
+        cost * sample.weight[members],
+        members[:0] if folds is None else folds[members],
+    )
+    with progress.bar("Fitting SVC") as show:
+        rest = sizes, costs, own_folds, lambda done: show(done, "pairs of small classes")
+        if isinstance(space, KernelSpace):
+            found, planes = kernel_small.solve_pairs(space.gram.exact(), rows, *rest), None
+        else:
+            found, planes = _solve_linear(cast(LinearSpace, space).X.take(rows), *rest)
+    if found is None:
+        return {}
 
     members, margins = members[found.places], found.sign * found.scores
     rows, weight, fits = sample.rows[members], sample.weight[members], {}
@@ -62,14 +68,14 @@ def fit_small_pairs(space: Space, sample: Sample, cost: float, tol: float, folds
     return fits
 
 
-def _solve_linear(X: Matrix, sizes: list[int], cost: Floats, folds: Ints) -> tuple[Any, Any]:
+def _solve_linear(X: Matrix, *problem: Any) -> tuple[Any, Any]:
     """The pairs and the β of each, or None twice if the rows are too large to square."""
     rows, origin = _near_origin(X)
     if not max(rows.max(), -rows.min()) < 1e100:
         return None, None
     matrix = CallableKernel(lambda some, others: some @ others.T, rows, rows)
     matrix.is_thread_safe = True
-    found = kernel_small.solve_pairs(matrix, np.arange(X.shape[0]), sizes, cost, folds)
+    found = kernel_small.solve_pairs(matrix, np.arange(X.shape[0]), *problem)
     intercept, noise, squared_norm, total_alpha, gap = found.facts.T
     is_clear = (noise < _MOST_LINEAR_NOISE) & (squared_norm > _LEAST_SIGNAL * noise * total_alpha)
     gap[~is_clear] = np.inf

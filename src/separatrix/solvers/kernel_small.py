@@ -4,6 +4,7 @@
 precision. Classes are grouped, and one tile of the kernel serves all the pairs between two groups.
 """
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from itertools import combinations_with_replacement, pairwise
 from typing import NamedTuple
@@ -66,9 +67,17 @@ class _Room(NamedTuple):
 
 
 def solve_pairs(
-    matrix: KernelMatrix, rows: Ints, sizes: list[int], cost: Floats, folds: Ints
+    matrix: KernelMatrix,
+    rows: Ints,
+    sizes: list[int],
+    cost: Floats,
+    folds: Ints,
+    report: Callable[[float], None],
 ) -> Pairs:
-    """`rows` has `sizes` of each class in turn. Unless `folds` is empty, each is held out too."""
+    """`rows` has `sizes` of each class in turn. Unless `folds` is empty, each is held out too.
+
+    `report` is told what share of the work is done.
+    """
     starts = np.array([0] + [a + b for k, a in enumerate(sizes, 1) for b in sizes[k:]]).cumsum()
     sign, coef, scores = np.empty((3, starts[-1]))
     held_out, facts = np.empty(starts[-1] if len(folds) else 0), np.empty((len(starts) - 1, 5))
@@ -79,8 +88,11 @@ def solve_pairs(
     n_folds = int(folds.max()) + 1 if len(folds) else 0
     spare: list[_Room] = []  # Fresh memory for each pair would cost more than its solution.
 
-    def solve(between: tuple[int, int]) -> None:
-        g, h = between
+    tiles = list(combinations_with_replacement(range(len(groups)), 2))
+
+    def solve(number: int) -> None:
+        report(number / len(tiles))
+        g, h = tiles[number]
         try:
             room = spare.pop()
         except IndexError:
@@ -93,7 +105,7 @@ def solve_pairs(
     with nullcontext() if matrix.is_thread_safe else pool.threads(1):
         square = matrix.square if matrix.cost >= DEAR else lambda some: matrix.block(some, some)
         within = pool.run(square, members)
-        pool.run(solve, combinations_with_replacement(range(len(groups)), 2))
+        pool.run(solve, range(len(tiles)))
     return found
 
 
