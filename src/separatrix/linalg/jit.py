@@ -1,5 +1,6 @@
 """The one way in which this package compiles a function."""
 
+import gc
 import hashlib
 import sys
 from collections.abc import Callable
@@ -60,13 +61,23 @@ def _fingerprint(module_name: str) -> str:
 
 
 class _CompilationListener(event.Listener):
+    """Says that we are compiling, and holds off garbage collection, which slows that."""
+
+    #: The outermost function, if collection was on when it started. Numba's lock guards this.
+    _holder: Any = None
+
     def on_start(self, started: event.Event) -> None:
         # Other libraries compile too, and some of their functions have no module.
         if str(getattr(started.data["dispatcher"], "__module__", "")).startswith("separatrix."):
             progress.note_compilation()
+            if gc.isenabled():
+                self._holder = started.data["dispatcher"]
+                gc.disable()
 
     def on_end(self, ended: event.Event) -> None:
-        """Nothing is left to say."""
+        if ended.data["dispatcher"] is self._holder:
+            self._holder = None
+            gc.enable()
 
 
 event.register("numba:compile", _CompilationListener())
