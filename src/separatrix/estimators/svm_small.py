@@ -37,10 +37,8 @@ def fit_small_pairs(space: Space, sample: Sample, cost: float, tol: float, folds
     classes = [1, 0] if sample.n_classes == 2 else classes
     members = np.concatenate([by_class[k] for k in classes])
     sizes, rows = [len(by_class[k]) for k in classes], sample.rows[members]
-    costs, own_folds = (
-        cost * sample.weight[members],
-        members[:0] if folds is None else folds[members],
-    )
+    costs = cost * sample.weight[members]
+    own_folds = members[:0] if folds is None else folds[members]
     with progress.bar("Fitting SVC") as show:
         rest = sizes, costs, own_folds, lambda done: show(done, "pairs of small classes")
         if isinstance(space, KernelSpace):

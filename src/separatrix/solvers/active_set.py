@@ -27,11 +27,8 @@ _MOST_REFINEMENTS = 4
 def finish(block: Floats, target: Floats, coef: Floats, lower: Floats, upper: Floats) -> Status:
     """Maximise target·c − cᵀKc/2 in place, keeping c within its bounds and its sum unchanged."""
     size, n_basic, steps, refinements = len(coef), 0, 0, 0
-    factor, work, (basis, free) = (
-        np.empty((size, size)),
-        np.empty((5, size)),
-        np.empty((2, size), np.intp),
-    )
+    factor, work = np.empty((size, size)), np.empty((5, size))
+    basis, free = np.empty((2, size), np.intp)
     shift, n_free = prepare(block, coef, lower, upper, free)
     for start, stop in pool.spans(n_free, 256):
         n_basic = extend_all(block, shift, factor, basis, n_basic, free[start:stop])
