@@ -31,9 +31,8 @@ def classify(estimator: Any, scores: Floats, cut: float | None) -> tuple[Ints, F
     is_probable = gives_probabilities(estimator)
     if scores.ndim == 2:
         lines = np.ascontiguousarray(scores.T)  # NumPy is slow along many short rows.
-        return highest(lines).astype(np.intp), class_probabilities(
-            lines
-        ).T if is_probable else scores
+        codes = highest(lines).astype(np.intp)
+        return codes, class_probabilities(lines).T if is_probable else scores
     values = special.expit(scores) if is_probable else scores
     if cut is None and isinstance(estimator, LogisticRegression):
         cut = estimator.threshold

@@ -87,7 +87,6 @@ def solve_pairs(
 
     n_folds = int(folds.max()) + 1 if len(folds) else 0
     spare: list[_Room] = []  # Fresh memory for each pair would cost more than its solution.
-
     tiles = list(combinations_with_replacement(range(len(groups)), 2))
 
     def solve(number: int) -> None:
@@ -132,16 +131,9 @@ def _solve_tile(
             stride = size + -size % PADDING
             block = room.cells[: size * stride].reshape(size, stride)
             _join(tile, edges[a] - edges[tile.start_a], edges[b] - edges[tile.start_b], n_a, block)
-            places, sign, coef = (
-                found.places[start:stop],
-                found.sign[start:stop],
-                found.coef[start:stop],
-            )
-            lower, upper, scores = (
-                room.bounds[0, :size],
-                room.bounds[1, :size],
-                found.scores[start:stop],
-            )
+            places, sign = found.places[start:stop], found.sign[start:stop]
+            coef, scores = found.coef[start:stop], found.scores[start:stop]
+            lower, upper = room.bounds[0, :size], room.bounds[1, :size]
             for i in range(size):
                 places[i], sign[i] = (edges[a] + i, 1) if i < n_a else (edges[b] + i - n_a, -1)
 
@@ -151,11 +143,8 @@ def _solve_tile(
                 leaves_out = fold < n_folds and _leaves_both(folds, places, n_a, fold)
                 for i in range(size):
                     bound = 0.0 if leaves_out and folds[places[i]] == fold else cost[places[i]]
-                    lower[i], upper[i], coef[i] = (
-                        -bound if i >= n_a else 0.0,
-                        bound if i < n_a else 0.0,
-                        0,
-                    )
+                    lower[i], upper[i] = (0.0, bound) if i < n_a else (-bound, 0.0)
+                    coef[i] = 0
 
                 smo.improve(block, sign, coef, lower, upper, _OUTLINE, _STEPS_PER_ROW * size, None)
                 shift, n_free = active_set.prepare(block, coef, lower, upper, free)
